@@ -1,0 +1,36 @@
+"""What passes between the pipeline's steps: fetch gives an artifact, and render turns it into manifests."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitops_agent.model.objects import Obj
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """Fetched files. Nothing may write below `root`: Sources share it."""
+
+    root: Path
+    revision: str
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a chart may ask about the cluster. An API version reads `apps/v1` or `apps/v1/Deployment`."""
+
+    kube_version: str
+    api_versions: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """An object with a string `apiVersion`, `kind` and `metadata.name`, and the file that it came from."""
+
+    obj: Obj
+    origin: str
+
+
+@dataclass(frozen=True)
+class Render:
+    manifests: tuple[Manifest, ...]
+    hooks: tuple[Manifest, ...] = ()

@@ -1,0 +1,66 @@
+"""Failures that a user can meet. A message says what failed, where, and what to do next."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """The `reason` of a status condition. Scripts match on these, so they are never renamed."""
+
+    SYNCED = "Synced"
+    SYNCING = "Syncing"
+    INVALID_SOURCE = "InvalidSource"
+    FETCH_FAILED = "FetchFailed"
+    AUTHENTICATION_FAILED = "AuthenticationFailed"
+    REVISION_NOT_FOUND = "RevisionNotFound"
+    PATH_NOT_FOUND = "PathNotFound"
+    UNSAFE_CONTENT = "UnsafeContent"
+    LIMIT_EXCEEDED = "LimitExceeded"
+    RENDER_FAILED = "RenderFailed"
+    EMPTY_RENDER = "EmptyRender"
+    INVALID_OBJECTS = "InvalidObjects"
+    OWNERSHIP_CONFLICT = "OwnershipConflict"
+    APPLY_FAILED = "ApplyFailed"
+    UNHEALTHY = "Unhealthy"
+    PRUNE_FAILED = "PruneFailed"
+    PRUNE_INCOMPLETE = "PruneIncomplete"
+    DELETIONS_HELD = "DeletionsHeld"
+    DELETING = "Deleting"
+    PROGRAM_MISSING = "ProgramMissing"
+    TIMEOUT = "Timeout"
+    CLUSTER_ERROR = "ClusterError"
+    INTERRUPTED = "Interrupted"
+    INTERNAL_ERROR = "InternalError"
+
+
+class AgentError(Exception):
+    """An expected failure: shown as a message, never as a traceback."""
+
+    permanent = False
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+
+class TemporaryError(AgentError):
+    """Trying again may work."""
+
+
+class PermanentError(AgentError):
+    """The same input will fail the same way: a person has to change something."""
+
+    permanent = True
+
+
+class UsageError(PermanentError):
+    """The command line, or a file named on it, is wrong."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.INVALID_SOURCE, message)
+
+
+def listing(heading: str, problems: Sequence[str]) -> str:
+    """One problem as it is, or several as a list under `heading`."""
+    return problems[0] if len(problems) == 1 else "\n  - ".join([f"{heading}:", *problems])

@@ -1,0 +1,41 @@
+"""Bounds on untrusted input. Each has a flag, which the error names."""
+
+from dataclasses import dataclass
+
+from gitops_agent.model.errors import PermanentError, Reason
+
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A field `max_x` is set by the flag `--max-x`. Sizes are in bytes."""
+
+    max_download_size: int = 512 * MIB
+    max_unpacked_size: int = 1024 * MIB
+    max_files: int = 200_000
+    max_index_size: int = 200 * MIB
+    max_render_size: int = 256 * MIB
+    max_objects: int = 50_000
+    max_yaml_depth: int = 200
+    max_yaml_nodes: int = 1_000_000
+
+    def check(self, field: str, amount: int, subject: str) -> None:
+        if amount > getattr(self, field):
+            raise self.exceeded(field, subject)
+
+    def exceeded(self, field: str, subject: str) -> PermanentError:
+        limit = getattr(self, field)
+        amount = format_size(limit) if field.endswith("_size") else f"{limit:,} {_UNITS[field]}"
+        flag = "--" + field.replace("_", "-")
+        return PermanentError(Reason.LIMIT_EXCEEDED, f"{subject} is over the limit of {amount}; raise it with {flag}")
+
+
+_UNITS = {"max_files": "files", "max_objects": "objects", "max_yaml_depth": "levels", "max_yaml_nodes": "nodes"}
+
+
+def format_size(size: int) -> str:
+    for unit, factor in (("GiB", 1024 * MIB), ("MiB", MIB), ("KiB", 1024)):
+        if size >= factor and size % factor == 0:
+            return f"{size // factor} {unit}"
+    return f"{size:,} bytes"

@@ -1,0 +1,20 @@
+"""The part of a Source that says how to render."""
+
+from gitops_agent.model.fields import FreeForm, NamespaceName, Part, Text
+
+
+class HelmSpec(Part):
+    """Settings for a chart."""
+
+    release_name: Text | None = None
+    """The release's name. Default: the Source's name."""
+    values: FreeForm | None = None
+    """Values, on top of the chart's own."""
+
+
+class RenderSpec(Part):
+    path: str = "."
+    """The folder or file inside the artifact."""
+    helm: HelmSpec | None = None
+    target_namespace: NamespaceName | None = None
+    """The namespace of objects that name none, and of the Helm release. Default: the Source's namespace."""

@@ -1,0 +1,1 @@
+"""The decisions, as pure functions from data to data, so that a preview and a sync cannot disagree."""

@@ -1,0 +1,1 @@
+"""The pipeline for a Source: the only place where an error becomes status."""

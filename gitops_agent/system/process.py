@@ -1,0 +1,131 @@
+"""The one way to run a program: no shell, a clean environment, a deadline and capped output."""
+
+import atexit
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitops_agent.model.durations import format_duration
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
+from gitops_agent.model.limits import MIB, format_size
+
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_INHERITED = ("PATH", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", *_PROXIES, *(name.upper() for name in _PROXIES))
+_STDERR_KEPT = 64 * 1024
+_CHUNK = 256 * 1024
+
+_slots = threading.BoundedSemaphore(max(4, os.cpu_count() or 1))
+_groups: set[int] = set()
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Only what a program needs to find others and reach the network: never the agent's own credentials."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"LC_ALL": "C", **(extra or {})}
+
+
+def run(
+    argv: Sequence[str | Path],
+    *,
+    timeout: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    max_output: int = 64 * MIB,
+    overflow: AgentError | None = None,
+) -> Completed:
+    """Run a program to its end. `overflow` is raised when it prints more than `max_output`."""
+    name = Path(argv[0]).name
+    with _slots:
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=clean_environment(env),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise TemporaryError(Reason.PROGRAM_MISSING, f"cannot run {name}: {error}") from None
+        with process, process_group(process.pid):
+            try:
+                return _communicate(process, stdin, time.monotonic() + timeout, max_output)
+            except subprocess.TimeoutExpired:
+                message = f"{name} did not finish within {format_duration(timeout)}"
+                raise TemporaryError(Reason.TIMEOUT, message) from None
+            except OverflowError:
+                message = f"{name} printed more than {format_size(max_output)}"
+                raise overflow or PermanentError(Reason.LIMIT_EXCEEDED, message) from None
+
+
+@contextlib.contextmanager
+def process_group(leader: int) -> Iterator[None]:
+    """Kill a session leader and all that it started when the block ends, or when the agent does."""
+    _groups.add(leader)
+    try:
+        yield
+    finally:
+        _groups.discard(leader)
+        _kill(leader)
+
+
+@atexit.register
+def kill_all() -> None:
+    for leader in list(_groups):
+        _kill(leader)
+
+
+def _kill(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, max_output: int) -> Completed:
+    assert process.stdin and process.stdout and process.stderr
+    out, err, unsent = bytearray(), bytearray(), memoryview(stdin)
+    os.set_blocking(process.stdin.fileno(), False)
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdin, selectors.EVENT_WRITE)
+        selector.register(process.stdout, selectors.EVENT_READ, out)
+        selector.register(process.stderr, selectors.EVENT_READ, err)
+        while selector.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise subprocess.TimeoutExpired(process.args, 0)
+            for key, _ in selector.select(min(left, 60)):
+                if key.fileobj is process.stdin:
+                    unsent = _send(key.fd, unsent)
+                    if not unsent:
+                        selector.unregister(process.stdin)
+                        process.stdin.close()
+                elif chunk := os.read(key.fd, _CHUNK):
+                    key.data.extend(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            if len(out) > max_output:
+                raise OverflowError
+            del err[:-_STDERR_KEPT]
+    status = process.wait(max(deadline - time.monotonic(), 0.1))
+    return Completed(status, bytes(out), err.decode(errors="replace").strip())
+
+
+def _send(fd: int, data: memoryview) -> memoryview:
+    """What is left to send. A program that has stopped reading gets no more."""
+    try:
+        return data[os.write(fd, data[:_CHUNK]) :]
+    except BrokenPipeError:
+        return data[:0]
