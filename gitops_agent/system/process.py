@@ -46,10 +46,14 @@ def run(
     stdin: bytes = b"",
     max_output: int = 64 * MIB,
     overflow: AgentError | None = None,
+    queue: bool = True,
 ) -> Completed:
-    """Run a program to its end. `overflow` is raised when it prints more than `max_output`."""
+    """Run a program to its end. `overflow` is raised when it prints more than `max_output`.
+
+    Only a few programs run at once. One that others are waiting for must not `queue` behind them.
+    """
     name = Path(argv[0]).name
-    with _slots:
+    with _slots if queue else contextlib.nullcontext():
         try:
             process = subprocess.Popen(
                 argv,
