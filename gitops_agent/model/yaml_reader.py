@@ -1,0 +1,142 @@
+"""The one loader of YAML and JSON. It reads what kubectl reads, and its errors never quote the input."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.limits import Limits
+from gitops_agent.model.yaml_builder import Builder, check_depth
+from gitops_agent.model.yaml_scalars import json_number
+
+_DEFAULT_LIMITS = Limits()
+_JSON_SPACE = re.compile(r"[ \t\r\n]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_INNER_BOM = re.compile("^(---.*\n)\ufeff", re.MULTILINE)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
+_MOST_REPAIRS = 100
+
+
+@dataclass(frozen=True)
+class Document:
+    """`value` holds only JSON's types, and no container twice."""
+
+    value: Any
+    line: int
+
+
+def load_documents(data: bytes, name: str, limits: Limits = _DEFAULT_LIMITS) -> list[Document]:
+    """The documents that are not empty. `name` is what errors call the file."""
+    text = _decode(data, name)
+    documents = _load_json(text, name, limits)
+    if documents is None:
+        documents = _load_yaml(text, name, limits)
+    return [document for document in documents if document.value is not None]
+
+
+def _decode(data: bytes, name: str) -> str:
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise _invalid(name, line, f"this is not {encoding.upper()} text; save the file as UTF-8") from None
+
+
+def _load_yaml(text: str, name: str, limits: Limits) -> list[Document]:
+    # kubectl cuts a file into whole lines and then into documents, each of which may start with a byte-order mark.
+    if not text.endswith("\n"):
+        text += "\n"
+    if "\ufeff" in text:
+        text = _INNER_BOM.sub(r"\1", text)
+    repairs = 0
+    while True:
+        try:
+            return [Document(*found) for found in Builder(text, name, limits).documents()]
+        except yaml.reader.ReaderError as error:
+            line = text.encode().count(b"\n", 0, error.position) + 1
+            raise _invalid(name, line, "invalid YAML: control characters are not allowed") from None
+        except yaml.MarkedYAMLError as error:
+            repaired = _unescape_apostrophes(text, error)
+            if repaired == text or repairs == _MOST_REPAIRS:
+                raise _syntax_error(name, error, text) from None
+            text, repairs = repaired, repairs + 1
+
+
+def _unescape_apostrophes(text: str, error: yaml.MarkedYAMLError) -> str:
+    r"""Go allows \' between double quotes and libyaml does not, so take it out of the scalar that failed."""
+    if error.problem != "found unknown escape character" or not error.context_mark:
+        return text
+    if not (quoted := _QUOTED.match(text, error.context_mark.index)):
+        return text
+    scalar = re.sub(r"\\.", lambda escape: "'" if escape[0] == r"\'" else escape[0], quoted[0])
+    return text[: quoted.start()] + scalar + text[quoted.end() :]
+
+
+def _syntax_error(name: str, error: yaml.MarkedYAMLError, text: str) -> PermanentError:
+    """The C parser's own words are fixed phrases, unlike the Python parser's."""
+    mark = error.context_mark if error.problem == "could not find expected ':'" else error.problem_mark
+    line = min(mark.line + 1, text.count("\n")) if mark else 1
+    problem = f"invalid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        start = error.context_mark.line + 1
+        problem += f" {error.context}" + (f" that starts on line {start}" if start < line else "")
+    if mark and text[mark.index : mark.index + 1] == "\t":
+        problem += "; indent with spaces, not tabs"
+    return _invalid(name, line, problem)
+
+
+def _load_json(text: str, name: str, limits: Limits) -> list[Document] | None:
+    """A stream of JSON objects, or None if the text is anything else. YAML cannot read all of JSON."""
+    decoder = json.JSONDecoder(parse_int=_json_integer, parse_constant=_not_json)
+    documents, end, counted, line = [], 0, 0, 1
+    while (space := _JSON_SPACE.match(text, end)) and (start := space.end()) < len(text):
+        if text[start] != "{":
+            return None
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            return None
+        try:
+            _normalise(value, limits, f"{name}:{line}")
+        except ValueError as error:
+            raise _invalid(name, line, str(error)) from None
+        documents.append(Document(value, line))
+    return documents
+
+
+def _json_integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= 20 else float(digits)
+
+
+def _not_json(_word: str) -> None:
+    raise ValueError
+
+
+def _normalise(root: Any, limits: Limits, where: str) -> None:
+    """Hold parsed JSON to the limits, and give it Go's numbers and Go's reading of half a surrogate pair."""
+    pending, nodes = [(root, 1)], 1
+    while pending:
+        container, depth = pending.pop()
+        check_depth(depth, limits, where)
+        is_map = isinstance(container, dict)
+        nodes += len(container) * (2 if is_map else 1)
+        limits.check("max_yaml_nodes", nodes, f"{where}: the document")
+        for key in [key for key in container if _SURROGATE.search(key)] if is_map else ():
+            container[_SURROGATE.sub("\ufffd", key)] = container.pop(key)
+        for key, value in container.items() if is_map else enumerate(container):
+            if isinstance(value, str):
+                container[key] = _SURROGATE.sub("\ufffd", value)
+            elif isinstance(value, dict | list):
+                pending.append((value, depth + 1))
+            elif type(value) in (int, float):
+                container[key] = json_number(value)
+
+
+def _invalid(name: str, line: int, problem: str) -> PermanentError:
+    return PermanentError(Reason.RENDER_FAILED, f"{name}:{line}: {problem}")
