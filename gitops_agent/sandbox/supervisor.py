@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -60,7 +60,7 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self, name: str, argv: Sequence[str | Path]) -> None:
+    def start(self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
         """Start a program in the folder. Its empty environment keeps proxies and the user's settings away from it."""
         assert self._sweeper.stdin
         with self._log_path(name).open("wb") as log:
@@ -68,7 +68,7 @@ class Supervisor:
                 self._programs[name] = subprocess.Popen(
                     argv,
                     cwd=self.folder,
-                    env={"HOME": str(self.folder), "TMPDIR": str(self.folder)},
+                    env={"HOME": str(self.folder), "TMPDIR": str(self.folder), **(env or {})},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

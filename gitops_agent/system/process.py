@@ -88,6 +88,28 @@ def process_group(leader: int) -> Iterator[None]:
         _kill(leader)
 
 
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP act like Ctrl-C, and only once, so that a second signal cannot cut the clean-up short."""
+
+    def interrupt(*_: object) -> None:
+        for number in before:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Respect nohup.
+        stops.append(signal.SIGHUP)
+    before = {number: signal.getsignal(number) for number in stops}
+    try:
+        for number in before:
+            signal.signal(number, interrupt)
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 @atexit.register
 def kill_all() -> None:
     for leader in list(_groups):
