@@ -1,0 +1,1 @@
+"""From a spec to an artifact: Git repositories, Helm repositories and OCI registries."""

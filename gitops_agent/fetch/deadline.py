@@ -1,0 +1,26 @@
+"""The time that one fetch may take, over all of its steps."""
+
+import time
+
+from gitops_agent.model.durations import format_duration
+from gitops_agent.model.errors import Reason, TemporaryError
+
+
+class Deadline:
+    def __init__(self, timeout: float, subject: str) -> None:
+        self._timeout = timeout
+        self._subject = subject
+        self._end = time.monotonic() + timeout
+
+    def left(self) -> float:
+        """The seconds that remain. Raises when none do."""
+        if (left := self._end - time.monotonic()) <= 0:
+            raise self.exceeded()
+        return min(left, 24 * 3600)  # Locks and sockets refuse very long waits.
+
+    def exceeded(self) -> TemporaryError:
+        return TemporaryError(
+            Reason.TIMEOUT,
+            f"fetching {self._subject} did not finish within {format_duration(self._timeout)}; "
+            "check that the server answers, or raise spec.timeout",
+        )

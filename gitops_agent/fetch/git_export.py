@@ -1,0 +1,53 @@
+"""Writes out a commit from its raw objects. A checkout or `git archive` would apply attributes and filters."""
+
+import io
+import os
+from collections.abc import Iterator
+from typing import IO
+
+from gitops_agent.fetch.git_command import GitCommand
+from gitops_agent.fetch.job import Job
+from gitops_agent.system.archives import TreeWriter
+
+_UNFETCHED = ".gitops-agent-unfetched"
+_FOLDER, _SUBMODULE, _LINK, _EXECUTABLE = b"040000", b"160000", b"120000", b"100755"
+_LONGEST_LINK = 4095
+
+
+def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
+    files: list[tuple[bytes, str]] = []
+    with job.scratch() as wanted:
+        with git.stream("ls-tree", "-r", "-t", "-z", "--full-tree", commit) as out:
+            for count, record in enumerate(_records(out), 1):
+                job.limits.check("max_files", count, str(git.remote))
+                details, _, path = record.partition(b"\t")
+                mode, _, blob = details.split()
+                if mode == _SUBMODULE:
+                    tree.file(f"{os.fsdecode(path)}/{_UNFETCHED}", io.BytesIO(), 0)
+                elif mode != _FOLDER:
+                    files.append((mode, os.fsdecode(path)))
+                    wanted.write(blob + b"\n")
+        wanted.seek(0)
+        with git.stream("cat-file", "--batch", "--buffer", stdin=wanted) as out:
+            for mode, name in files:
+                _write(tree, out, mode, name)
+
+
+def _records(out: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while chunk := out.read(64 * 1024):
+        *whole, rest = (rest + chunk).split(b"\0")
+        yield from whole
+
+
+def _write(tree: TreeWriter, out: IO[bytes], mode: bytes, name: str) -> None:
+    header = out.readline().split()
+    if header[1:2] != [b"blob"]:
+        raise EOFError
+    size = int(header[2])
+    if mode == _LINK:
+        tree.symlink(name, os.fsdecode(out.read(size)) if size <= _LONGEST_LINK else "")
+    else:
+        tree.file(name, out, size, executable=mode == _EXECUTABLE)
+    if out.read(1) != b"\n":
+        raise EOFError

@@ -1,0 +1,141 @@
+"""The shallow, bare copy of a repository that its Sources share."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gitops_agent.fetch.git_command import GitCommand
+from gitops_agent.fetch.git_export import export
+from gitops_agent.fetch.job import Job
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
+from gitops_agent.system.archives import TreeWriter
+
+_T = TypeVar("_T")
+_WHOLE_HISTORY = 2**31 - 1
+_FETCH_OPTIONS = ("--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+
+
+@dataclass(frozen=True)
+class Refs:
+    """What a remote offers: the commit of each full ref name, and the branch that HEAD points to."""
+
+    commits: dict[str, str]
+    head: str
+
+    def names(self, prefix: str) -> list[str]:
+        return [ref.removeprefix(prefix) for ref in self.commits if ref.startswith(prefix)]
+
+
+@dataclass(frozen=True)
+class Mirror:
+    job: Job
+    git: GitCommand
+
+    def refs(self) -> Refs:
+        return self.job.once(("refs", self.git.remote), self._list_refs)
+
+    def expand(self, prefix: str) -> str:
+        """The commit that an abbreviation stands for."""
+        return self._repairing(lambda: self._obtain(prefix))
+
+    def export(self, commit: str, start: Callable[[], TreeWriter]) -> None:
+        self._repairing(lambda: export(self.job, self.git, self._obtain(commit), start()))
+
+    def _list_refs(self) -> Refs:
+        commits, head, size = {}, "HEAD", 0
+        patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
+        with self.git.stream("ls-remote", "--symref", "--", self.git.remote.url, *patterns) as out:
+            for line in out:
+                size += len(line)
+                self.job.limits.check("max_download_size", size, f"the list of refs of {self.git.remote}")
+                value, _, ref = line.decode(errors="replace").rstrip("\n").partition("\t")
+                if not value.startswith("ref: "):
+                    commits[ref.removesuffix("^{}")] = value  # An annotated tag's commit follows the tag itself.
+                elif ref == "HEAD":
+                    head = value.removeprefix("ref: ").removeprefix("refs/heads/")
+        if any(len(commit) != 40 for commit in commits.values()):
+            raise PermanentError(Reason.FETCH_FAILED, f"{self.git.remote} uses SHA-256; only SHA-1 is supported")
+        return Refs(commits, head)
+
+    def _repairing(self, work: Callable[[], _T]) -> _T:
+        """Do `work` alone in the mirror. If it fails though the remote answers, do it again in a new one."""
+        folder = self.git.folder
+        with self.job.locked(folder):
+            if folder.exists():
+                for leftover in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock"), *folder.glob("*/pack/tmp_*")):
+                    leftover.unlink(missing_ok=True)
+                try:
+                    return work()
+                except TemporaryError as error:
+                    if error.reason is not Reason.FETCH_FAILED:
+                        raise
+                self.refs()
+                shutil.rmtree(folder, ignore_errors=True)
+            self.git.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+            return work()
+
+    def _obtain(self, prefix: str) -> str:
+        """Find a commit, fetching as little as the server allows."""
+        if commit := self._find(prefix):
+            return commit
+        tips = [ref for ref, commit in self.refs().commits.items() if commit.startswith(prefix)]
+        if tips:
+            self._fetch(1, _refspec(tips[0]))
+            commit = self._find(prefix)
+        if not commit and len(prefix) == 40:
+            try:
+                self._fetch(1, _refspec(prefix))
+            except TemporaryError as error:  # Not every server gives out commits by hash.
+                if error.reason is Reason.TIMEOUT:
+                    raise
+            commit = self._find(prefix)
+        if not commit and self.refs().commits:
+            self._fetch(_WHOLE_HISTORY, "+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+            commit = self._find(prefix)
+        if not commit:
+            message = f"{self.git.remote} has no commit {prefix}; check that it was pushed"
+            raise TemporaryError(Reason.REVISION_NOT_FOUND, message)
+        return commit
+
+    def _find(self, prefix: str) -> str | None:
+        objects = self.git.run("rev-parse", f"--disambiguate={prefix}").split()
+        commits = [name for name in objects if self.git.run("cat-file", "-t", name) == "commit"]
+        if len(commits) > 1:
+            message = f"several commits of {self.git.remote} start with {prefix}; give the whole hash"
+            raise PermanentError(Reason.REVISION_NOT_FOUND, message)
+        return commits[0] if commits else None
+
+    def _fetch(self, depth: int, *refspecs: str) -> None:
+        before = self._size()
+
+        def guard() -> None:
+            self.job.limits.check("max_download_size", self._size() - before, f"the download from {self.git.remote}")
+
+        args = (*_FETCH_OPTIONS, "--", self.git.remote.url, *refspecs)
+        try:
+            try:
+                self.git.run("fetch", f"--depth={depth}", *args, guard=guard)
+            except TemporaryError as error:
+                if "does not support shallow" not in error.message:
+                    raise
+                self.git.run("fetch", *args, guard=guard)  # Plain files over HTTP.
+            guard()
+        except AgentError as error:
+            if error.reason is Reason.LIMIT_EXCEEDED:
+                shutil.rmtree(self.git.folder, ignore_errors=True)
+            raise
+
+    def _size(self) -> int:
+        size = 0
+        for pack in self.git.folder.glob("objects/pack/*"):
+            with suppress(FileNotFoundError):  # git renames them as it goes.
+                size += pack.stat().st_size
+        return size
+
+
+def _refspec(source: str) -> str:
+    """Local names are flat, so that a branch `a/b` can replace a branch `a`."""
+    return f"+{source}:refs/fetched/{hashlib.sha256(source.encode()).hexdigest()[:32]}"

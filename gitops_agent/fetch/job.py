@@ -1,0 +1,107 @@
+"""What every kind of fetch works with: the cache, the limits, the poll's answers and a deadline."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TypeVar
+
+from gitops_agent.fetch.answers import Answers
+from gitops_agent.fetch.deadline import Deadline
+from gitops_agent.model.limits import Limits
+from gitops_agent.system.archives import TreeWriter
+from gitops_agent.system.cache import cache_folder
+
+_T = TypeVar("_T")
+Fill = Callable[[Callable[[], TreeWriter]], None]
+"""Writes an artifact's files. Each call of its argument starts over with an empty tree."""
+
+
+@dataclass(frozen=True)
+class Job:
+    cache: Path
+    limits: Limits
+    answers: Answers
+    deadline: Deadline
+
+    def once(self, question: Hashable, ask: Callable[[], _T]) -> _T:
+        return self.answers.once(question, ask, self.deadline)
+
+    def place(self, kind: str, *key: str) -> Path:
+        """A path in the cache. Its name is a hash, so it gives away neither an address nor a login."""
+        name = hashlib.sha256("\0".join(key).encode(errors="backslashreplace")).hexdigest()[:32]
+        return cache_folder(self.cache, kind) / name
+
+    def scratch(self) -> IO[bytes]:
+        """A nameless file, on the cache's disk because /tmp may be memory."""
+        return tempfile.TemporaryFile(dir=cache_folder(self.cache, "artifacts"))
+
+    @contextmanager
+    def locked(self, place: Path) -> Iterator[None]:
+        """Keep other threads and processes from `place`. The kernel frees the lock of one that is killed."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(place.with_suffix(".lock"))
+        try:
+            lock.acquire(self.deadline.left(), poll_interval=0.02)
+        except Timeout:
+            raise self.deadline.exceeded() from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def artifact(self, key: tuple[str, ...], subject: str, fill: Fill) -> Path:
+        """The folder of the content that `key` names, filled only if the cache lacks it."""
+        place = self.place("artifacts", *key)
+        root = self.once(place, lambda: self._publish(place, subject, fill))
+        if not root.is_dir():  # The cache was deleted during this poll.
+            self.answers.forget(place)
+            root = self.once(place, lambda: self._publish(place, subject, fill))
+        return root
+
+    def _publish(self, place: Path, subject: str, fill: Fill) -> Path:
+        draft = place.with_suffix(".draft")
+
+        def start() -> TreeWriter:
+            shutil.rmtree(draft, ignore_errors=True)
+            (draft / "files").mkdir(parents=True)
+            return TreeWriter(draft / "files", self.limits, subject, self.deadline.left)
+
+        with self.locked(place):
+            if not self._is_whole(place, subject):
+                try:
+                    fill(start)
+                    (draft / "seal").write_bytes(self._seal(draft, subject))
+                    shutil.rmtree(place, ignore_errors=True)
+                    draft.rename(place)
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+        return place / "files"
+
+    def _is_whole(self, place: Path, subject: str) -> bool:
+        """A cleaner or a crash can take single files, and their objects would then be pruned."""
+        try:
+            return (place / "seal").read_bytes() == self._seal(place, subject)
+        except OSError:
+            return False
+
+    def _seal(self, place: Path, subject: str) -> bytes:
+        """A hash of every name and size. It also holds a cached artifact to today's limits."""
+        seal, count, total = hashlib.sha256(), 0, 0
+        folders = [os.fsencode(place / "files")]
+        skip = len(folders[0])
+        while folders:
+            for entry in sorted(os.scandir(folders.pop()), key=lambda entry: entry.name):
+                size = entry.stat().st_size if entry.is_file(follow_symlinks=False) else 0
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                seal.update(b"%s\0%d\0" % (entry.path[skip:], size))
+                count, total = count + 1, total + size
+        self.limits.check("max_files", count, subject)
+        self.limits.check("max_unpacked_size", total, f"the unpacked content of {subject}")
+        return seal.hexdigest().encode()
