@@ -15,13 +15,14 @@ _POLICY = {
     "kind": "Policy",
     "rules": [
         {"level": "None", "users": ["system:apiserver", "system:kube-aggregator", CONTROLLER_MANAGER, NODE]},
-        # A request is logged before it is served, so none that was answered is missing. Only the name of a created
-        # object is known no sooner than the end.
+        # A request is logged before it is served, so none that was answered is missing. The name of a created
+        # object and the options of a delete are in the body, so those two are logged again at the end.
         {"level": "Metadata", "verbs": ["create"], "omitStages": ["ResponseStarted"]},
+        {"level": "Request", "verbs": ["delete"], "omitStages": ["ResponseStarted"]},
         {"level": "Metadata", "omitStages": ["ResponseStarted", "ResponseComplete", "Panic"]},
     ],
 }
-_NAME_SECONDS = 2
+_FINISH_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,14 @@ class AuditLog:
         ]
         self._offset = 0
         self._requests: dict[str, AuditedRequest] = {}
-        self._creating: set[str] = set()
+        self._unfinished: set[str] = set()
         self._lock = threading.Lock()
 
     def requests(self) -> list[AuditedRequest]:
         with self._lock:
             self._read()
-            unnamed, deadline = set(self._creating), time.monotonic() + _NAME_SECONDS
-            while unnamed & self._creating and time.monotonic() < deadline:
+            awaited, deadline = set(self._unfinished), time.monotonic() + _FINISH_SECONDS
+            while awaited & self._unfinished and time.monotonic() < deadline:
                 time.sleep(0.005)
                 self._read()
             return list(self._requests.values())
@@ -72,10 +73,10 @@ class AuditLog:
                 self._offset += len(line)
                 event = json.loads(line)
                 self._requests[event["auditID"]] = _request(event)
-                if event["verb"] == "create" and event["stage"] == "RequestReceived":
-                    self._creating.add(event["auditID"])
+                if event["verb"] in ("create", "delete") and event["stage"] == "RequestReceived":
+                    self._unfinished.add(event["auditID"])
                 else:
-                    self._creating.discard(event["auditID"])
+                    self._unfinished.discard(event["auditID"])
 
 
 def _request(event: dict[str, Any]) -> AuditedRequest:
@@ -87,5 +88,5 @@ def _request(event: dict[str, Any]) -> AuditedRequest:
         namespace=target.get("namespace", ""),
         name=target.get("name", ""),
         uri=uri,
-        dry_run="dryRun" in parse_qs(uri.partition("?")[2]),
+        dry_run="dryRun" in parse_qs(uri.partition("?")[2]) or bool(event.get("requestObject", {}).get("dryRun")),
     )

@@ -6,6 +6,7 @@ The work happens in a child process, which keeps the solver's threads and memory
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def install(spec: str, prefix: Path, cache: Path, advance: Callable[[int, int], 
     last_words = "it gave no reason"
     with (
         subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
         ) as child,
         process_group(child.pid),
     ):
@@ -61,9 +62,16 @@ async def _install(spec: str, prefix: Path, cache: Path) -> None:
     os.write(1, f"progress {total} {total}\n".encode())
 
 
+def _end_with_parent() -> None:
+    """A killed parent no longer holds the install lock, so going on would spoil the next one's work."""
+    os.read(0, 1)
+    os._exit(1)
+
+
 def _main(spec: str, prefix: str, cache: str) -> int:
     import asyncio
 
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         asyncio.run(asyncio.wait_for(_install(spec, Path(prefix), Path(cache)), _TIMEOUT))
     except Exception as error:

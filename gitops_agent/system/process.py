@@ -132,7 +132,11 @@ def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes, deadline: flo
         while selector.get_map():
             if (left := deadline - time.monotonic()) <= 0:
                 raise subprocess.TimeoutExpired(process.args, 0)
-            for key, _ in selector.select(min(left, 60)):
+            ended = process.poll() is not None
+            events = selector.select(0 if ended else min(left, 0.25))
+            if ended and not events:
+                break  # Something that the program left behind holds its pipes open.
+            for key, _ in events:
                 if key.fileobj is process.stdin:
                     unsent = _send(key.fd, unsent)
                     if not unsent:

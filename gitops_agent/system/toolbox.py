@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from gitops_agent.model.errors import AgentError, PermanentError, Reason
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.system import process
 from gitops_agent.system.cache import cache_folder, default_cache
 from gitops_agent.system.programs import PROGRAMS, Program
@@ -42,10 +42,14 @@ class Toolbox:
         if on_path and program.oldest <= version < program.too_new:
             return Path(on_path).absolute()
         prefix = self._cache.absolute() / "programs" / f"{program.package}-{program.pinned}"
-        if not _complete(prefix, name):
-            if not self._install:
-                raise _forbidden(name, program, on_path, version)
-            self._download(name, program, prefix)
+        try:
+            if not _complete(prefix, name):
+                if not self._install:
+                    raise _forbidden(name, program, on_path, version)
+                self._download(name, program, prefix)
+        except OSError as error:
+            message = f"cannot install {name} in {prefix.parent}: {error.strerror}; choose a folder with --cache-dir"
+            raise TemporaryError(Reason.PROGRAM_MISSING, message) from None
         return prefix / "bin" / name
 
     def _download(self, name: str, program: Program, prefix: Path) -> None:

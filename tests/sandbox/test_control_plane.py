@@ -1,7 +1,6 @@
 import json
 import stat
 import subprocess
-import time
 
 import pytest
 
@@ -9,6 +8,7 @@ from gitops_agent.sandbox.control_plane import Sandbox
 from gitops_agent.sandbox.pods import OUTCOME
 from gitops_agent.system.process import clean_environment
 from gitops_agent.system.toolbox import Toolbox
+from tests.support.processes import eventually
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +30,6 @@ def kubectl(sandbox):
         return done.stdout.strip()
 
     return run
-
-
-def eventually(check):
-    deadline = time.monotonic() + 60
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def template(name, image="app:1", outcome="", restart="Always"):
@@ -127,10 +120,12 @@ def test_a_service_account_has_a_token_and_aggregated_rights(kubectl):
 def test_requests_are_recorded_by_user(sandbox, kubectl):
     kubectl("create configmap noted --dry-run=server", user="agent")
     kubectl("create configmap noted", user="agent")
+    kubectl("delete configmap noted --dry-run=server", user="agent")
     writes = [r for r in sandbox.requests() if r.user == "agent" and r.verb != "get"]
     assert [(r.verb, r.resource, r.namespace, r.name, r.dry_run) for r in writes] == [
         ("create", "configmaps", "default", "noted", True),
         ("create", "configmaps", "default", "noted", False),
+        ("delete", "configmaps", "default", "noted", True),
     ]
     assert {r.user for r in sandbox.requests()} <= {"admin", "agent", "system:serviceaccount:default:default"}
 
