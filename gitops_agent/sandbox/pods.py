@@ -103,8 +103,8 @@ def _phase(states: set[_State]) -> str:
 
 
 def _condition(current: Json, kind: str, holds: bool, reason: str, now: str) -> Json:
-    same = (c for c in current.get("conditions", []) if (c["type"], c["status"]) == (kind, str(holds)))
-    since = next(same, {}).get("lastTransitionTime") or now
+    before = {(c["type"], c["status"]): c.get("lastTransitionTime") for c in current.get("conditions", [])}
+    since = before.get((kind, str(holds))) or now
     return {"type": kind, "status": str(holds), "reason": None if holds else reason, "lastTransitionTime": since}
 
 

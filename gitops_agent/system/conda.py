@@ -58,7 +58,8 @@ async def _install(spec: str, prefix: Path, cache: Path) -> None:
                 received[download_idx] = progress
                 os.write(1, f"progress {sum(received)} {total}\n".encode())
 
-    await rattler.install(records, prefix, cache_dir=cache / "unpacked", show_progress=False, reporter=Reporter())
+    reporter = Reporter()  # type: ignore[abstract]  # The other callbacks do nothing by default.
+    await rattler.install(records, prefix, cache_dir=cache / "unpacked", show_progress=False, reporter=reporter)
     os.write(1, f"progress {total} {total}\n".encode())
 
 
