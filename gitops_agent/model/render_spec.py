@@ -1,12 +1,19 @@
 """The part of a Source that says how to render."""
 
-from gitops_agent.model.fields import FreeForm, NamespaceName, Part, Text
+from typing import Annotated
+
+from pydantic import Field
+
+from gitops_agent.model.fields import FreeForm, NamespaceName, Part
+
+LONGEST_RELEASE_NAME = 53
+_RELEASE_NAME = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 
 
 class HelmSpec(Part):
     """Settings for a chart."""
 
-    release_name: Text | None = None
+    release_name: Annotated[str, Field(pattern=_RELEASE_NAME, max_length=LONGEST_RELEASE_NAME)] | None = None
     """The release's name. Default: the Source's name."""
     values: FreeForm | None = None
     """Values, on top of the chart's own."""

@@ -19,6 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _INNER_BOM = re.compile("^(---.*\n)\ufeff", re.MULTILINE)
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
 _MOST_REPAIRS = 100
+_LIBYAML_DEPTH = 1000
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def _load_yaml(text: str, name: str, limits: Limits) -> list[Document]:
             line = text.encode().count(b"\n", 0, error.position) + 1
             raise _invalid(name, line, "invalid YAML: control characters are not allowed") from None
         except yaml.MarkedYAMLError as error:
+            if error.problem == "exceeded maximum nesting depth" and error.problem_mark:
+                # Newer libyaml has a bound of its own, far past ours, which it can meet while it looks ahead.
+                check_depth(_LIBYAML_DEPTH, limits, f"{name}:{error.problem_mark.line + 1}")
             repaired = _unescape_apostrophes(text, error)
             if repaired == text or repairs == _MOST_REPAIRS:
                 raise _syntax_error(name, error, text) from None

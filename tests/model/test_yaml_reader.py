@@ -30,11 +30,13 @@ def values(data, limits=None):
 def assert_agrees_with_kubectl(data):
     argv = [Toolbox().path("kubectl"), "label", "--local", "-f", "-", "-o", "json", "absent-"]
     done = subprocess.run(argv, input=data, capture_output=True, env={"KUBECONFIG": "/dev/null"}, check=True)
-    expected = json.loads(b"[" + done.stdout.replace(b"\n}\n{", b"\n},\n{") + b"]")
-    found = values(data)
-    assert [obj.get("spec") for obj in orjson.loads(orjson.dumps(found))] == [
-        obj.get("spec") for obj in orjson.loads(json.dumps(expected, ensure_ascii=False))
-    ]
+    expected = json.loads(b"[" + done.stdout.replace(b"\n}\n{", b"\n},\n{") + b"]", parse_int=go_number)
+    found = orjson.loads(orjson.dumps(values(data)))
+    assert [obj["spec"] for obj in found] == [obj["spec"] for obj in expected]
+
+
+def go_number(digits):
+    return int(digits) if -(2**63) <= int(digits) < 2**63 else float(digits)
 
 
 def test_scalars_mean_what_they_mean_to_kubectl():

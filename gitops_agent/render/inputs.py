@@ -1,0 +1,107 @@
+"""Finds what a Source renders, without running a program. The render and its digest both start here."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.source import Source
+from gitops_agent.render.helm_inputs import CHART_FILE, Chart, scan_chart
+from gitops_agent.render.kustomize_inputs import KUSTOMIZATION_FILES, Kustomization, scan_kustomization
+from gitops_agent.render.problems import invalid
+from gitops_agent.render.tree import Entry, Tree, join, printable
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_MOST_NAMES = 20
+
+
+@dataclass(frozen=True)
+class PlainFile:
+    file: Entry
+
+
+Unit = PlainFile | Kustomization | Chart
+_Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]
+
+
+def scan(tree: Tree, source: Source) -> list[Unit]:
+    """What to render, in order. Broken parts are left in `tree.problems`."""
+    path = source.spec.path
+    start = tree.find(join(".", path), f"spec.path {printable(path)!r}")
+    if not start.exists:
+        raise _not_found(tree, start)
+    if not start.is_folder and start.name in (CHART_FILE, *KUSTOMIZATION_FILES):
+        start = tree.find(posixpath.dirname(start.path) or ".")
+    names = tree.names(start) if start.is_folder else []
+    if CHART_FILE in names:
+        return [scan_chart(tree, start)]
+    if source.spec.helm is not None:
+        message = f"spec.helm is set, but path {str(start)!r} has no {CHART_FILE}; point spec.path at a chart"
+        raise PermanentError(Reason.INVALID_SOURCE, f"{message}, or remove spec.helm")
+    if not start.is_folder:
+        return [PlainFile(tree.use(start))]
+    rules: _Rules = ()
+    parts = [] if start.path == "." or _is_kustomization(names) else start.path.split("/")
+    for depth in range(len(parts)):
+        rules = _with_sourceignore(tree, "/".join(parts[:depth]) or ".", rules)
+    return list(_scan_folder(tree, start, rules))
+
+
+def _scan_folder(tree: Tree, folder: Entry, rules: _Rules) -> Iterator[Unit]:
+    names = tree.names(folder)
+    if CHART_FILE in names:
+        raise invalid(f"{folder} is a Helm chart; give it a Source of its own, or list it in .sourceignore")
+    if _is_kustomization(names):
+        yield scan_kustomization(tree, folder)
+        return
+    rules = _with_sourceignore(tree, folder.path, rules)
+    for child in tree.children(folder, lambda path, is_folder: _left_out(rules, path, is_folder)):
+        with tree.problems.gathered():
+            if child.is_folder:
+                yield from _scan_folder(tree, child, rules)
+            else:
+                yield PlainFile(tree.use(child))
+
+
+def _is_kustomization(names: list[str]) -> bool:
+    return any(name in names for name in KUSTOMIZATION_FILES)
+
+
+def _left_out(rules: _Rules, path: str, is_folder: bool) -> bool:
+    name = posixpath.basename(path)
+    # macOS's tar adds a binary ._NAME beside each file.
+    if name.startswith("." if is_folder else "._") or not (is_folder or name.endswith(_SUFFIXES)):
+        return True
+    for folder, patterns in reversed(rules):
+        verdict = patterns.check_file(path.removeprefix(f"{folder}/") + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _with_sourceignore(tree: Tree, folder: str, rules: _Rules) -> _Rules:
+    file = tree.find(join(folder, ".sourceignore"))
+    if not file.exists:
+        return rules
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return (*rules, (folder, GitIgnoreSpec.from_lines(tree.read(file).decode("utf-8-sig").splitlines())))
+    except ValueError:
+        raise invalid(f"{file} is not UTF-8 text with patterns as in .gitignore") from None
+
+
+def _not_found(tree: Tree, missing: Entry) -> PermanentError:
+    folder = missing
+    while not folder.is_folder and folder.path != ".":
+        folder = tree.find(posixpath.dirname(folder.path) or ".")
+    names = [printable(name) for name in tree.names(folder) if not name.startswith(".")]
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    place = "the top folder" if folder.path == "." else str(folder)
+    contents = ", ".join(names[:_MOST_NAMES]) + more or "nothing"
+    message = f"path {str(missing)!r} does not exist; {place} holds {contents}. Check spec.path"
+    return PermanentError(Reason.PATH_NOT_FOUND, message)

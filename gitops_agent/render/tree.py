@@ -1,0 +1,140 @@
+"""The renderers' only view of an artifact. It confines every path, and remembers which files are inputs."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.limits import Limits
+from gitops_agent.render.problems import Problems, invalid
+from gitops_agent.system.paths import resolve_inside
+
+_UNFETCHED = ".gitops-agent-unfetched"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_DEEPEST_FOLDER = 100
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`path` is how the entry was reached and `real` is where it is, both relative to the root."""
+
+    path: str
+    real: str
+    mode: int
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def exists(self) -> bool:
+        return self.mode != 0
+
+    def __str__(self) -> str:
+        return printable(self.path)
+
+
+def join(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
+def printable(path: str) -> str:
+    return path.encode(errors="replace").decode()
+
+
+class Tree:
+    def __init__(self, root: Path, limits: Limits) -> None:
+        self.root = root.resolve()
+        self.limits = limits
+        self.problems = Problems()
+        self.inputs: dict[str, Entry] = {}
+        self._visits = 0
+
+    def find(self, path: str, subject: str | None = None) -> Entry:
+        """What is at `path`, which need not exist."""
+        self._visits += 1
+        self.limits.check("max_files", self._visits, "the number of files that the render looks at")
+        real = resolve_inside(self.root, path, subject or printable(path))
+        try:
+            mode = (self.root / real).lstat().st_mode
+        except PermissionError:
+            raise invalid(f"cannot read {printable(path)}: permission denied") from None
+        except (OSError, ValueError):
+            mode = 0
+        entry = Entry(path, real, mode)
+        if not entry.exists:
+            for parent in Path(real).parents:
+                self._check_fetched(str(parent))
+        return entry
+
+    def names(self, folder: Entry) -> list[str]:
+        self._check_fetched(folder.real)
+        with _reading(folder):
+            return sorted(child.name for child in (self.root / folder.real).iterdir() if child.name != ".git")
+
+    def children(self, folder: Entry, left_out: Callable[[str, bool], bool]) -> Iterator[Entry]:
+        """What is in a folder. `left_out` gets a path and whether it is a folder, and can spare a bad symlink."""
+        if folder.path.count("/") >= _DEEPEST_FOLDER:
+            raise invalid(f"{folder} is more than {_DEEPEST_FOLDER} folders deep")
+        for name in self.names(folder):
+            path = join(folder.path, name)
+            with self.problems.gathered():
+                try:
+                    child = self.find(path)
+                except PermanentError as error:
+                    if error.reason != Reason.LIMIT_EXCEEDED and left_out(path, True):
+                        continue
+                    raise
+                if left_out(path, child.is_folder):
+                    continue
+                if child.is_folder and child.real != path and self._is_above(child, folder):
+                    raise PermanentError(Reason.UNSAFE_CONTENT, f"{child} is a symlink to a folder that holds it")
+                yield child
+
+    def use(self, file: Entry) -> Entry:
+        """Make `file` an input of the render."""
+        if not file.exists:
+            raise invalid(f"{file} is a symlink to a file that does not exist")
+        self._check_regular(file)
+        self.inputs[file.path] = file
+        with _reading(file), (self.root / file.real).open("rb") as stream:
+            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise invalid(f"{file} is a Git LFS pointer, and LFS files are not fetched; commit the file itself")
+        return file
+
+    def read(self, file: Entry) -> bytes:
+        self._check_regular(file)
+        with _reading(file):
+            self.limits.check("max_render_size", (self.root / file.real).stat().st_size, str(file))
+            return (self.root / file.real).read_bytes()
+
+    def _is_above(self, target: Entry, folder: Entry) -> bool:
+        way = (resolve_inside(self.root, str(step), str(folder)) for step in Path(folder.path, "x").parents)
+        return any(Path(step).is_relative_to(target.real) for step in way)
+
+    def _check_regular(self, file: Entry) -> None:
+        if not stat.S_ISREG(file.mode):
+            raise invalid(f"{file} is not a regular file")
+
+    def _check_fetched(self, folder: str) -> None:
+        if os.path.lexists(self.root / folder / _UNFETCHED):
+            raise invalid(
+                f"{printable(folder)} is a Git submodule that was not fetched; "
+                "commit its files here, or give it a Source of its own"
+            )
+
+
+@contextmanager
+def _reading(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise invalid(f"cannot read {entry}: {error.strerror}") from None
