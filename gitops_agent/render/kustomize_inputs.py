@@ -20,6 +20,8 @@ KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization
 
 _URL = re.compile(r"https?:|[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _REPOSITORY = re.compile(r"git::|gh:|github\.com[/:]|[a-z][a-z0-9-]*@[^/]*[:/]", re.IGNORECASE)
+# It rewrites a date in full, and would then open a file that was not checked.
+_DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ][\d:.,Z+-]+)?")
 # Anything else could rewrite a path in a transformer's configuration after it was checked.
 _PLUGIN_FOLDER_FIELDS = frozenset(
     ("apiversion", "kind", "metadata", "resources", "bases", "namespace", "nameprefix", "namesuffix", "commonlabels")
@@ -161,6 +163,8 @@ class _Walk:
         files = []
         for entry in self._references(texts, place, optional=optional):
             with self._tree.problems.gathered():
+                if _DATE.fullmatch(entry.name):
+                    raise invalid(f"{place.where}: Kustomize can mistake the name of {entry} for a date; add a suffix")
                 files.append(self._tree.use(entry))
         return files
 

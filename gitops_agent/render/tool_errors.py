@@ -16,7 +16,7 @@ _LOCATION = r"[\w./@+-]+\.(?:ya?ml|json|tpl|txt|env)\b(?::\d+)*"
 _DUMP = re.compile(
     r"(invalid map key:|can't iterate over|invalid literal source|invalid utf8 bytes|node contents:|"
     r"cannot parse template|unable to parse SM or JSON patch|illegally qualifies as both|"
-    r"(?=map\[\S)|(?=&?\{)|(?=\[\]\w)|(?=\[\d+ \d+)).*"
+    r"(?=map\[\S)|(?=&?\{[^}])|(?=\[\]\w)|(?=\[\d+ \d+)).*"
 )
 _BRACKETED = re.compile(r"(literal sources) \[.*\]")
 _QUOTED = re.compile(r"""`[^`]*`|"(?:[^"\\]|\\.)*"|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)""")

@@ -1,0 +1,124 @@
+import json
+import re
+
+import pytest
+
+from gitops_agent.model.content import Capabilities
+from gitops_agent.model.errors import Reason
+from gitops_agent.model.limits import Limits
+from tests.support.corpus import corpus
+
+CHART = "apiVersion: v2\nname: demo\nversion: 1.0.0\n"
+
+
+@pytest.fixture
+def chart(repo):
+    facts = """data:
+  release: {{ .Release.Name }} {{ .Release.Namespace }} {{ .Release.IsUpgrade }}
+  cluster: {{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has "g9999.example.com/v1/Thing" }}
+  values: {{ toJson .Values | quote }}
+"""
+    repo.write(
+        {
+            "c/Chart.yaml": CHART,
+            "c/values.yaml": "kept: 1\ndropped: 2\npassword: hunter3",
+            "c/templates/facts.yaml": repo.object("facts", rest=facts),
+        }
+    )
+    return repo
+
+
+def facts(chart, **options):
+    return chart.render("c", **options).manifests[0].obj["data"]
+
+
+def test_a_chart_gives_crds_subcharts_and_hooks(chart):
+    chart.write(
+        {
+            "c/crds/a.yaml": "---\n" + chart.object("crd", "CustomResourceDefinition"),
+            "c/charts/sub/Chart.yaml": CHART.replace("demo", "sub"),
+            "c/charts/sub/templates/a.yaml": chart.object("sub"),
+            "c/templates/empty.yaml": "# nothing",
+            "c/templates/test.yaml": chart.object("test", "Pod", "  annotations: {helm.sh/hook: test}"),
+        }
+    )
+    result = chart.render("c/Chart.yaml")
+    assert [manifest.origin for manifest in result.manifests] == [
+        "c/crds/a.yaml",
+        "c/charts/sub/templates/a.yaml",
+        "c/templates/facts.yaml",
+    ]
+    assert [manifest.origin for manifest in result.hooks] == ["c/templates/test.yaml"]
+
+
+def test_the_release_follows_the_source(chart):
+    assert facts(chart)["release"] == "shop team false"
+    assert facts(chart, helm={"releaseName": "r"}, targetNamespace="t", is_upgrade=True)["release"] == "r t true"
+    assert "set spec.helm.releaseName" in chart.error("c", name="a" * 54).message
+
+
+def test_values_keep_their_types(chart):
+    values = {"text": ["08", "y", "1234e56", "😀", "a\n---\nb", "x,y=z"], "number": 1.5, "password": "p"}
+    found = facts(chart, helm={"values": {**values, "dropped": None}})
+    assert json.loads(found["values"]) == {**values, "kept": 1}
+
+
+def test_a_chart_sees_a_cluster_with_many_kinds(chart):
+    versions = frozenset(f"g{number}.example.com/v1/Thing" for number in range(10_000))
+    assert facts(chart, capabilities=lambda: Capabilities("v1.29.3-eks-1+a", versions))["cluster"] == "29 true"
+
+
+def test_a_working_tree_renders_without_its_git_folder_or_ignored_files(chart):
+    chart.root /= "c"
+    chart.write({".git/config": "token", ".helmignore": "docs/\n*.png", "docs/.gitops-agent-unfetched": ""})
+    chart.write({"logo.png": "version https://git-lfs.github.com/spec/v1"})
+    chart.write({"templates/facts.yaml": chart.object('a{{ .Files.Get ".git/config" }}')})
+    assert chart.names() == ["a"]
+
+
+def test_a_chart_reads_through_symlinks_only_inside_the_artifact(chart):
+    chart.write({"shared/a.yaml": chart.object("shared")})
+    chart.link("c/templates/shared", "../../shared")
+    assert sorted(chart.names("c")) == ["facts", "shared"]
+    chart.link("c/files/leak", "../../../outside.yaml")
+    assert chart.error("c").reason == Reason.UNSAFE_CONTENT
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("templates/b.yaml", "a: 1\nb: {{ .Values.p }}: x", "c/templates/b.yaml.*line 2 of the rendered document"),
+        ("templates/b.yaml", "a: *hunter4", "c/templates/b.yaml.*unknown anchor"),
+        ("templates/b.yaml", "? {a: hunter4}\n: b", "c/templates/b.yaml.*invalid map key"),
+        ("templates/b.yaml", "\na: {{ .Values.x.y }}", r"c/templates/b.yaml:2.*<\.Values\.x\.y>.*nil pointer.*\.y"),
+        ("templates/b.yaml", "{{ nope }}", 'c/templates/b.yaml:1.*function "nope" not defined'),
+        ("templates/b.yaml", "{{ required \"set 'host'\" .Values.x }}", "c/templates/b.yaml:1.*set 'host'"),
+        ("templates/b.yaml", "{{ fail (cat .Values.p .Values.password) }}", "c/templates/b.yaml:1"),
+        ("templates/b.yaml", '{{ range "hunter4" }}{{ end }}', "c/templates/b.yaml:1"),
+        ("templates/b.yaml", '{{ tpl "hunter4 {{ .x" . }}', "c/templates/b.yaml:1"),
+        ("templates/b.yaml", "apiVersion: v1\nkind: Pod", "c/templates/b.yaml: the Pod has no metadata.name"),
+        ("values.yaml", "a: 1\nb: *hunter4", "c/values.yaml:2: "),
+        ("values.schema.json", '{"properties": {"p": {"pattern": "^x"}}}', "/p.*does not match pattern"),
+        ("values.schema.json", '{"$ref": "../outside.yaml"}', "outside the artifact"),
+        ("Chart.yaml", CHART + "dependencies: [{name: db, version: 1.0.0}]", "c/charts lacks db"),
+        ("Chart.yaml", CHART + "kubeVersion: '<1.0.0'", "requires kubeVersion"),
+        ("charts/db.tgz", "version https://git-lfs.github.com/spec/v1", "c/charts/db.tgz is a Git LFS pointer"),
+    ],
+)
+def test_an_error_names_the_cause_and_no_secret(chart, name, text, words):
+    chart.write({f"c/{name}": text})
+    message = chart.error("c", helm={"values": {"p": "hunter2", "name": "demo"}}).message
+    assert re.search(words, message)
+    assert "hunter" not in message
+
+
+def test_a_chart_cannot_print_without_limit(chart):
+    chart.write({"c/templates/b.yaml": chart.object("b", rest='data: {a: {{ repeat 9000 "x" }} }')})
+    assert "--max-render-size" in chart.error("c", limits=Limits(max_render_size=4096)).message
+
+
+def test_podinfo_renders_without_its_tests(repo):
+    repo.root = corpus("podinfo")
+    result = repo.render("charts/podinfo")
+    assert [manifest.obj["kind"] for manifest in result.manifests] == ["Service", "Deployment"]
+    assert {manifest.obj["kind"] for manifest in result.hooks} == {"Pod"}
