@@ -39,8 +39,14 @@ class Fetcher:
             raise TemporaryError(Reason.FETCH_FAILED, message) from None
 
     def _fetch(self, job: Job, spec: FetchSpec, remote: Address) -> Artifact:
-        assert spec.git
-        return fetch_git(job, spec.git, remote, allow_local=self._allow_local)
+        if spec.git:
+            return fetch_git(job, spec.git, remote, allow_local=self._allow_local)
+        from gitops_agent.fetch import helm_repo, oci  # They import requests, which is slow to load.
+
+        if spec.helm_repo:
+            return helm_repo.fetch_chart(job, spec.helm_repo, remote, insecure=spec.insecure)
+        assert spec.oci
+        return oci.fetch_oci(job, spec.oci, remote, insecure=spec.insecure)
 
 
 def repository_key(spec: FetchSpec) -> str:

@@ -130,7 +130,7 @@ class Mirror:
 
     def _size(self) -> int:
         size = 0
-        for pack in self.git.folder.glob("objects/pack/*"):
+        for pack in self.git.folder.glob("objects/*/*"):
             with suppress(FileNotFoundError):  # git renames them as it goes.
                 size += pack.stat().st_size
         return size

@@ -65,12 +65,12 @@ class TreeWriter:
                 for member in tar:
                     self._add_member(tar, member, strip)
             stream.finish()
+            self._confine_links()
         except (*_DAMAGE, OSError) as error:
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise  # The disk's fault, not the archive's.
             message = f"{self._subject} is not a readable tar archive ({error}); publish it again"
             raise PermanentError(Reason.FETCH_FAILED, message) from None
-        self._confine_links()
 
     def _add_member(self, tar: tarfile.TarFile, member: tarfile.TarInfo, strip: int) -> None:
         name = "/".join(self._parts(member.name)[strip:])

@@ -1,0 +1,102 @@
+"""Reads a Helm index from parser events. Loaded as a document, a 50 MB index would take over a gigabyte."""
+
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+
+Index = dict[str, dict[str, list[str]]]
+"""By chart and version: the archive's URL and its digest, which may be empty."""
+
+_STARTS = (MappingStartEvent, SequenceStartEvent)
+_ENDS = (MappingEndEvent, SequenceEndEvent)
+_NULLS = ("null", "Null", "NULL", "~")
+_DEEPEST = 200
+
+
+def read_index(file: IO[bytes], tick: Callable[[], object]) -> Index:
+    """Raises ValueError or YAMLError. `tick` is called as work goes on, and may raise to stop it."""
+    events = _Events(file, tick)
+    index: Index | None = None
+    for key, value in events.pairs(events.root()):
+        if key != "entries":
+            events.skip(value)
+            continue
+        index = {}
+        for chart, entries in events.pairs(value):
+            versions = index.setdefault(chart, {})
+            for entry in events.items(entries):
+                _add(versions, events, entry)
+    if index is None:
+        raise ValueError("it has no entries")
+    return index
+
+
+def _add(versions: dict[str, list[str]], events: "_Events", entry: Any) -> None:
+    fields: dict[str, str] = {}
+    for key, value in events.pairs(entry):
+        if key == "urls":
+            fields[key] = next(filter(None, [events.text(url) for url in events.items(value)]), "")
+        elif key in ("version", "digest", "removed"):
+            fields[key] = events.text(value)
+        else:
+            events.skip(value)
+    if fields.get("version") and fields.get("urls") and fields.get("removed") != "true":
+        versions.setdefault(fields["version"], [fields["urls"], fields.get("digest", "")])
+
+
+class _Events:
+    """Each method takes a node's first event and consumes the node. One of another shape counts as empty."""
+
+    def __init__(self, file: IO[bytes], tick: Callable[[], object]) -> None:
+        self._file, self._tick = file, tick
+        self._next: Callable[[], Any] = CParser(self).get_event
+        self._anchors: dict[str, str] = {}
+
+    def read(self, size: int = -1) -> bytes:
+        self._tick()
+        return self._file.read(size)
+
+    def root(self) -> Any:
+        self._next(), self._next()  # The stream's start, and the document's.
+        if type(event := self._next()) is not MappingStartEvent:
+            raise ValueError("it is not a YAML mapping")
+        return event
+
+    def pairs(self, start: Any) -> Iterator[tuple[str, Any]]:
+        if type(start) is not MappingStartEvent:
+            self.skip(start)
+            return
+        while type(key := self._next()) is not MappingEndEvent:
+            yield self.text(key), self._next()
+
+    def items(self, start: Any) -> Iterator[Any]:
+        if type(start) is not SequenceStartEvent:
+            self.skip(start)
+            return
+        while type(item := self._next()) is not SequenceEndEvent:
+            yield item
+
+    def text(self, event: Any) -> str:
+        """A scalar as it is written, so that the version 1.10 stays 1.10."""
+        self.skip(event)
+        if type(event) is ScalarEvent:
+            return "" if not event.style and event.value in _NULLS else str(event.value)
+        return self._anchors.get(str(event.anchor), "") if type(event) is AliasEvent else ""
+
+    def skip(self, event: Any) -> None:
+        depth = 0
+        while True:
+            kind = type(event)
+            if kind is ScalarEvent:
+                if event.anchor:
+                    self._anchors[event.anchor] = event.value
+            elif kind in _STARTS:
+                if (depth := depth + 1) > _DEEPEST:
+                    raise ValueError("it is nested too deeply")
+            elif kind in _ENDS:
+                depth -= 1
+            if not depth:
+                return
+            event = self._next()

@@ -1,0 +1,124 @@
+"""From an OCI spec to a manifest, and from its layers to an artifact."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.http import Http
+from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.missing import not_found
+from gitops_agent.fetch.oci_manifest import DIGEST, Descriptor, Manifest
+from gitops_agent.fetch.registry import Registry
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.fetch_spec import OciSpec
+from gitops_agent.model.versions import VersionRange, is_exact
+from gitops_agent.system.archives import TreeWriter, is_tar
+
+_TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+_TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
+
+
+def fetch_oci(job: Job, spec: OciSpec, remote: Address, *, insecure: bool) -> Artifact:
+    with Http(job) as http:
+        registry = Registry(job, http, remote, insecure=insecure, field="oci.url")
+        if spec.digest:
+            if not re.fullmatch(DIGEST, spec.digest):
+                raise invalid("oci.digest", "must be sha256: and 64 hexadecimal digits")
+            return Artifact(pull(job, registry, spec.digest, spec.media_type), spec.digest)
+        if spec.semver:
+            tag, digest = resolve_range(registry, parse_range(spec.semver, "oci.semver"))
+        else:
+            tag = (spec.tag or "latest").replace("+", "_")
+            digest = resolve_tag(registry, tag)
+        return Artifact(pull(job, registry, digest, spec.media_type), f"{tag}@{digest}")
+
+
+def parse_range(text: str, field: str) -> VersionRange:
+    try:
+        return VersionRange.parse(text.replace("_", "+"))
+    except ValueError as error:
+        raise invalid(field, f"{text!r} {error}") from None
+
+
+def resolve_tag(registry: Registry, tag: str) -> str:
+    if not _TAG.fullmatch(tag):
+        raise PermanentError(Reason.INVALID_SOURCE, f"{tag!r} is not a valid tag for {registry.remote}")
+    if not (digest := registry.resolve(tag)):
+        raise registry.lacks(f"tag {tag!r}")
+    return digest
+
+
+def resolve_range(registry: Registry, wanted: VersionRange) -> tuple[str, str]:
+    """The highest tag in the range, and its digest. A tag has `_` where its version has `+`."""
+    tag = wanted.text.replace("+", "_")
+    if is_exact(wanted.text) and (digest := registry.resolve(tag)):
+        return tag, digest  # Without a listing, which some registries forbid.
+    if not (version := wanted.best(tag.replace("_", "+") for tag in registry.tags())):
+        raise registry.lacks(no_match(wanted))
+    tag = version.replace("+", "_")
+    return tag, resolve_tag(registry, tag)
+
+
+def no_match(wanted: VersionRange) -> str:
+    return "stable version" if wanted.text == "*" else f"version that matches {wanted.text!r}"
+
+
+def pull(job: Job, registry: Registry, digest: str, media_type: str | None = None) -> Path:
+    subject = f"{registry.remote}@{digest[:19]}"
+
+    def fill(start: Callable[[], TreeWriter]) -> None:
+        manifest = _image(registry, digest, subject)
+        if not (layers := manifest.content(media_type)):
+            problem = f"{subject} has no " + (f"layer of type {media_type!r}" if media_type else "content layer")
+            raise not_found(problem, "layer types", dict.fromkeys(layer.media_type for layer in manifest.layers or []))
+        job.limits.check("max_download_size", sum(layer.size for layer in layers), subject)
+        tree, placed, size = start(), False, 0
+        for layer in layers:
+            with job.scratch() as file:
+                registry.download(layer, file)
+                size += _size(file)  # The manifest may understate it.
+                job.limits.check("max_download_size", size, subject)
+                if manifest.is_chart(layer):
+                    tree.unpack(file, strip=1)
+                    return
+                placed |= _place(tree, layer, file, alone=len(layers) == 1)
+        if not placed:
+            message = f"no layer of {subject} is an archive or a named file; choose one with spec.oci.mediaType"
+            raise PermanentError(Reason.FETCH_FAILED, message)
+
+    return job.artifact(("oci", *registry.scope, digest, media_type or ""), subject, fill)
+
+
+def _image(registry: Registry, digest: str, subject: str) -> Manifest:
+    manifest = registry.manifest(digest)
+    if len(variants := manifest.variants()) > 1:
+        choices = ", ".join(variant.digest for variant in variants[:3])
+        message = f"{subject} is an index of {len(variants)} manifests; set spec.oci.digest to one, such as {choices}"
+        raise PermanentError(Reason.FETCH_FAILED, message)
+    return registry.manifest(variants[0].digest) if variants else manifest
+
+
+def _place(tree: TreeWriter, layer: Descriptor, file: IO[bytes], *, alone: bool) -> bool:
+    """Add a layer, if it is content. oras calls every file a tar, so a named layer's type says nothing."""
+    title = layer.title
+    if layer.annotation("io.deis.oras.content.unpack") == "true":
+        packed = True
+    elif title:  # Among several files, one like charts/db.tgz is meant to stay packed.
+        packed = bool(_TARBALL.fullmatch(title)) or (alone and is_tar(file))
+    else:
+        packed = bool(re.search(r"\btar\b", layer.media_type)) or is_tar(file)
+    if packed:
+        tree.unpack(file)
+    elif title or alone or "yaml" in layer.media_type:
+        tree.file(title or f"{layer.digest[7:19]}.yaml", file, _size(file))
+    else:
+        return False
+    return True
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

@@ -1,0 +1,150 @@
+"""The reading half of the OCI distribution API, for one repository."""
+
+import re
+from dataclasses import replace
+from typing import IO, TypeVar
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, ValidationError
+from requests.utils import parse_header_links
+
+from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.http import Download, Http, Reply, check_digest, follow
+from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.missing import not_found
+from gitops_agent.fetch.oci_manifest import DIGEST, MANIFEST_TYPES, Descriptor, Manifest
+from gitops_agent.model.errors import AgentError, Reason, TemporaryError
+from gitops_agent.model.versions import newest_first
+
+_Document = TypeVar("_Document", bound=BaseModel)
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
+_PARAMETER = re.compile(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))')
+_ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+_MOST_PAGES = 10_000
+
+
+class _Tags(BaseModel):
+    tags: list[str] | None = None
+
+
+class _Token(BaseModel):
+    token: str | None = None
+    access_token: str | None = None
+
+
+class Registry:
+    def __init__(self, job: Job, http: Http, remote: Address, *, insecure: bool, field: str) -> None:
+        """`field` is the part of the spec that `remote` came from."""
+        host, name = remote.host, remote.path.strip("/")
+        if remote.scheme != "oci" or not _NAME.fullmatch(name):
+            raise invalid(field, "must read oci://host/repository, in lower case and without a tag or digest")
+        if host in ("docker.io", "index.docker.io"):
+            host, name = "registry-1.docker.io", name if "/" in name else f"library/{name}"
+        scheme = "http" if insecure else "https"
+        self._api = follow(remote, f"{scheme}://{host}/v2/{name}/")
+        self._job, self._http, self._name = job, http, name
+        self._authorization = ""
+        self.remote = remote
+        self.scope = (self._api.url, remote.identity)
+
+    def tags(self) -> list[str]:
+        return self._job.once(("tags", self.scope), self._list_tags)
+
+    def resolve(self, tag: str) -> str | None:
+        """The digest of the tag's manifest, if there is such a tag."""
+        return self._job.once(("tag", self.scope, tag), lambda: self._resolve(tag))
+
+    def manifest(self, digest: str) -> Manifest:
+        return self._job.once(("manifest", self.scope, digest), lambda: self._manifest(digest))
+
+    def download(self, layer: Descriptor, file: IO[bytes]) -> None:
+        reply = self._request(f"blobs/{layer.digest}", into=Download(file))
+        if reply.status != 200:
+            raise reply.failure(f"a layer of {self.remote}", "push the artifact again")
+        check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
+        file.seek(0)
+
+    def lacks(self, what: str) -> AgentError:
+        try:
+            return not_found(f"{self.remote} has no {what}", "tags", newest_first(self.tags()))
+        except AgentError as error:
+            if error.reason is Reason.REVISION_NOT_FOUND:
+                return error
+            return TemporaryError(Reason.REVISION_NOT_FOUND, f"{self.remote} has no {what}; check the URL")
+
+    def _list_tags(self) -> list[str]:
+        tags: list[str] = []
+        seen: set[str] = set()
+        page, size = "tags/list", 0
+        while page not in seen and len(seen) < _MOST_PAGES:
+            seen.add(page)
+            reply = self._request(page)
+            if reply.status == 404:
+                message = f"{self.remote} does not exist; check its name, and that it was pushed"
+                raise TemporaryError(Reason.REVISION_NOT_FOUND, message)
+            size += len(reply.body)
+            self._job.limits.check("max_index_size", size, f"the list of tags of {self.remote}")
+            tags += self._read(reply, _Tags).tags or []
+            links = parse_header_links(reply.headers.get("Link", ""))
+            if not (following := [link["url"] for link in links if link.get("rel") == "next"]):
+                return tags
+            page = follow(reply.address, following[0]).url
+        raise TemporaryError(Reason.FETCH_FAILED, f"the list of tags of {self.remote} never ends; name one tag")
+
+    def _resolve(self, tag: str) -> str | None:
+        reply = self._request(f"manifests/{tag}", method="HEAD")
+        if reply.status == 200 and re.fullmatch(DIGEST, digest := reply.headers.get("Docker-Content-Digest", "")):
+            return digest
+        if reply.status in (200, 405, 501):  # The header is optional.
+            reply = self._request(f"manifests/{tag}")
+        if reply.status == 404:
+            return None
+        self._read(reply, Manifest)
+        return reply.digest
+
+    def _manifest(self, digest: str) -> Manifest:
+        reply = self._request(f"manifests/{digest}")
+        if reply.status == 404:
+            raise self.lacks(f"manifest {digest}")
+        manifest = self._read(reply, Manifest)
+        check_digest(f"the manifest of {self.remote}", digest, reply.digest)
+        return manifest
+
+    def _request(self, path: str, *, method: str = "GET", into: Download | None = None) -> Reply:
+        address = follow(self._api, path)
+        own = address.origin == self._api.origin
+
+        def send() -> Reply:
+            login = self._authorization if own else ""
+            return self._http.request(address, _ACCEPT, method=method, authorization=login, into=into)
+
+        reply = send()
+        # Only the registry itself may say where the login goes.
+        if reply.status == 401 and own and reply.address.origin == self._api.origin:
+            self._authorization = self._answer(reply.headers.get("WWW-Authenticate", ""))
+            if self._authorization:
+                return send()
+        return reply
+
+    def _answer(self, challenge: str) -> str:
+        scheme, _, rest = challenge.partition(" ")
+        asked = {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(rest)}
+        if scheme.lower() != "bearer" or "realm" not in asked:
+            return self.remote.identity
+        query = {"scope": f"repository:{self._name}:pull"} | {key: asked[key] for key in asked.keys() & {"service"}}
+        realm = follow(self._api, asked["realm"])
+        if (self._api.scheme, realm.scheme) == ("https", "http"):
+            raise TemporaryError(Reason.FETCH_FAILED, f"{self.remote} gives tokens over plain HTTP, which is refused")
+        realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + urlencode(query))
+        answer = self._read(self._http.request(realm, authorization=self.remote.identity), _Token)
+        token = answer.token or answer.access_token or ""
+        return f"Bearer {token}" if re.fullmatch(r"[!-~]+", token) else ""
+
+    def _read(self, reply: Reply, document: type[_Document]) -> _Document:
+        if reply.status != 200:
+            raise reply.failure(self.remote, "check the URL and spec.insecure")
+        try:
+            return document.model_validate_json(reply.body)
+        except ValidationError:
+            message = f"{reply.address} did not answer as an OCI registry does; check the URL"
+            raise TemporaryError(Reason.FETCH_FAILED, message) from None

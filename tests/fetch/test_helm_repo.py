@@ -1,0 +1,131 @@
+import gzip
+import hashlib
+import io
+import json
+import tracemalloc
+
+import pytest
+
+from gitops_agent.fetch.helm_index import read_index
+from gitops_agent.model.limits import Limits
+
+
+def sha(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@pytest.fixture
+def index(www):
+    return lambda *entries: (www / "index.yaml").write_text(json.dumps({"entries": {"shop": entries}}))
+
+
+def test_versions_and_ranges_resolve_in_an_index_that_helm_wrote(package, tool, www, served, fetch, failure):
+    archives = {version: package(version, www / "charts") for version in ("1.9.0", "1.10.0", "2.0.0-rc.1")}
+    tool("helm", "repo", "index", www / "charts")
+    chart = {"url": f"{served}/charts", "chart": "shop"}
+    for wanted, version in [(None, "1.10.0"), ("1.9.0", "1.9.0"), ("~1.9", "1.9.0"), (">=1.0.0-0", "2.0.0-rc.1")]:
+        artifact = fetch(helmRepo=chart | {"version": wanted})
+        assert artifact.revision == f"{version}@sha256:{sha(archives[version])}"
+        assert f"version: {version}" in (artifact.root / "Chart.yaml").read_text()
+    assert "its versions are 2.0.0-rc.1, 1.10.0, 1.9.0" in failure(helmRepo=chart | {"version": "1.9.1"})
+    assert "no chart 'shp'; its charts are shop" in failure(helmRepo=chart | {"chart": "shp"})
+    assert "neither a version nor a range" in failure(helmRepo=chart | {"version": "latest"})
+    assert "not a valid chart name" in failure(helmRepo=chart | {"chart": "--help"})
+    assert "404 Not Found" in failure(helmRepo=chart | {"url": served})
+    assert "--max-index-size" in failure(helmRepo=chart | {"url": chart["url"] + "?a"}, limits=Limits(max_index_size=9))
+
+
+def test_an_unchanged_repository_costs_one_empty_answer(package, index, www, served, front, fetch, cache):
+    index({"version": "1.0.0", "urls": ["shop-1.0.0.tgz"], "digest": sha(package("1.0.0", www))})
+    proxy = front(served)
+    first = fetch(helmRepo={"url": proxy.url, "chart": "shop"})
+    assert fetch(helmRepo={"url": proxy.url + "/", "chart": "shop"}) == first
+    assert [request.status for request in proxy.seen] == [200, 200, 304]
+    for path in cache.glob("indexes/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    assert fetch(helmRepo={"url": proxy.url, "chart": "shop"}) == first
+
+
+def test_an_archive_is_checked_against_its_digest_and_the_limit(package, index, www, served, fetch, failure):
+    archive, chart = package("1.0.0", www), {"url": served, "chart": "shop"}
+    index({"version": "1.0.0", "urls": [archive.name], "digest": "0" * 64})
+    assert "not the published sha256:000" in failure(helmRepo=chart)
+    index({"version": "1.0.0", "urls": [archive.name]})
+    assert "--max-download-size" in failure(helmRepo=chart, limits=Limits(max_download_size=9))
+    assert fetch(helmRepo=chart).revision == f"1.0.0@sha256:{sha(archive)}"
+    index({"version": "1.0.0", "urls": [f"file://{archive}"]})
+    assert "other than an HTTP(S) address" in failure(helmRepo=chart)
+
+
+def test_a_login_stays_with_its_origin(package, index, www, served, front, fetch):
+    package("1.0.0", www)
+    other = front(served)
+    own = front(served, lambda r: (302, {"Location": f"{other.url}/shop-1.0.0.tgz"}, b"") if "go" in r.path else None)
+    for url in ("go", f"{other.url}/shop-1.0.0.tgz"):
+        index({"version": "1.0.0", "urls": [url]})
+        fetch(helmRepo={"url": f"http://me:pw@{own.host}", "chart": "shop"})
+    assert [request.headers["Authorization"] for request in own.seen] == ["Basic bWU6cHc="] * 3
+    assert [request.headers["Authorization"] for request in other.seen] == [None] * 2
+
+
+def test_gzip_encoding_is_undone_for_the_index_only(package, index, www, served, front, fetch, failure):
+    archive = package("1.0.0", www)
+    index({"version": "1.0.0", "urls": [archive.name], "digest": sha(archive)})
+    bodies = {"/index.yaml": gzip.compress((www / "index.yaml").read_bytes()), f"/{archive.name}": archive.read_bytes()}
+    chart = {"url": front(served, lambda r: (200, {"Content-Encoding": "gzip"}, bodies[r.path])).url, "chart": "shop"}
+    assert fetch(helmRepo=chart).revision.endswith(sha(archive))
+    bodies["/index.yaml"] = gzip.compress(b" " * 1_000_000)
+    assert "--max-index-size" in failure(helmRepo=chart, limits=Limits(max_index_size=100_000))
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>", b"a: b", b"entries: {a: [", b"\xff\x00"])
+def test_something_else_than_an_index_is_called_that(www, served, failure, content):
+    (www / "index.yaml").write_bytes(content)
+    assert "is not a Helm index" in failure(helmRepo={"url": served, "chart": "shop"})
+
+
+def test_a_chart_in_a_registry_is_reached_in_three_ways(package, tool, registry_host, index, served, fetch, failure):
+    archive, url = package("1.1.0+build.7"), f"oci://{registry_host}/charts"
+    for path in (package("1.0.0"), archive):
+        tool("helm", "push", path, url, "--plain-http")
+    digest = tool("crane", "digest", f"{registry_host}/charts/shop:1.1.0_build.7")
+    entry = {"version": "1.1.0+build.7", "urls": [f"{url}/shop:1.1.0+build.7"]}
+    index(entry | {"digest": sha(archive)})
+    for spec, name in [
+        ({"helmRepo": {"url": url, "chart": "shop"}}, "1.1.0+build.7"),
+        ({"helmRepo": {"url": url, "chart": "shop", "version": "1.1.0+build.7"}}, "1.1.0+build.7"),
+        ({"helmRepo": {"url": served, "chart": "shop"}}, "1.1.0+build.7"),
+        ({"oci": {"url": f"{url}/shop", "semver": "1.x"}}, "1.1.0_build.7"),
+    ]:
+        artifact = fetch(**spec, insecure=True)
+        assert artifact.revision == f"{name}@{digest}"
+        assert "1.1.0+build.7" in (artifact.root / "Chart.yaml").read_text()
+    index(entry | {"digest": "0" * 64})
+    assert "not the published" in failure(helmRepo={"url": served, "chart": "shop"}, insecure=True)
+
+
+def test_versions_stay_text_and_broken_entries_are_passed_over():
+    text = b"""
+    entries:
+      shop:
+      - {appVersion: &v 1.10, version: *v, urls: [a], digest: null, dependencies: [{version: 9.9.9}]}
+      - {version: 2.0.0, urls: []}
+      - {version: 3.0.0, urls: [c], removed: true}
+      - null
+      empty:
+    """
+    assert read_index(io.BytesIO(text), lambda: None) == {"shop": {"1.10": ["a", ""]}, "empty": {}}
+
+
+def test_a_large_index_takes_less_memory_than_its_text():
+    entry = (
+        "  - version: 1.0.{0}\n    urls: [shop-1.0.{0}.tgz]\n    keywords: [a, b]\n    description: " + "word " * 200
+    )
+    text = "\n".join(["entries:\n  shop:", *map(entry.format, range(3000))]).encode()
+    file = io.BytesIO(text)
+    tracemalloc.start()
+    try:
+        assert len(read_index(file, lambda: None)["shop"]) == 3000
+        assert tracemalloc.get_traced_memory()[1] < len(text) / 2
+    finally:
+        tracemalloc.stop()
