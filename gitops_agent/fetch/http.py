@@ -1,7 +1,6 @@
 """HTTP with a deadline on the whole exchange, a cap on the body, and credentials that stay with their origin."""
 
 import hashlib
-import os
 import ssl
 import threading
 from collections.abc import Mapping
@@ -65,7 +64,7 @@ class Http:
         self._session = _Session()
         self._session.auth = lambda request: request  # Or .netrc would apply.
         self._session.headers.update({"User-Agent": "gitops-agent", "Accept-Encoding": "gzip"})
-        self._trusted = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile or True
+        self._trusted = ssl.get_default_verify_paths().cafile or True  # SSL_CERT_FILE, or the system's.
 
     def __enter__(self) -> Self:
         return self
