@@ -1,0 +1,1 @@
+"""What `make demo` runs. It uses the agent only through its command line, as a user would."""
