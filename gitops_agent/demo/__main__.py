@@ -2,11 +2,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from gitops_agent.cli.terminal import err, install_progress
+from gitops_agent.cli.terminal import install_progress, say
 from gitops_agent.demo.story import run_demo
 from gitops_agent.model.errors import AgentError, UsageError
 from gitops_agent.system.process import interruptible
-from gitops_agent.system.redaction import redact
 from gitops_agent.system.toolbox import Toolbox
 
 
@@ -18,10 +17,10 @@ def _main() -> int:
         with interruptible():
             run_demo(sources, Toolbox(progress=install_progress))
     except AgentError as error:
-        err.print(f"The demo failed: {redact(error.message)}", style="red", markup=False, soft_wrap=True)
+        say(f"The demo failed: {error.message}", "red", stderr=True)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        err.print("The demo was stopped.")
+        say("The demo was stopped.", stderr=True)
         return 130
     return 0
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gitops_agent.cli.terminal import out
+from gitops_agent.cli.terminal import say
 from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.system import process
 from gitops_agent.system.toolbox import Toolbox
@@ -46,7 +46,7 @@ class Shell:
         if argv[0] == "agent":
             argv = (*argv, "--kubeconfig", self._kubeconfig)
             command = [sys.executable, "-m", "gitops_agent", *argv[1:]]
-        out.print(f"\n$ {shlex.join(map(str, argv))}", style="cyan", markup=False, highlight=False, soft_wrap=True)
+        say(f"\n$ {shlex.join(map(str, argv))}", "cyan")
         with subprocess.Popen(command, cwd=cwd, env=self._env, stdin=subprocess.DEVNULL) as child:
             try:
                 child.wait()

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gitops_agent.cli.terminal import out
+from gitops_agent.cli.terminal import say
 from gitops_agent.demo.publishing import pointed_at, publish
 from gitops_agent.demo.shell import Shell
 from gitops_agent.model.errors import PermanentError, Reason, UsageError
@@ -75,8 +75,8 @@ def _check(shell: Shell, *, version: str, sale: bool) -> None:
 
 
 def _heading(text: str) -> None:
-    out.print(f"\n{text}", style="bold", highlight=False, soft_wrap=True)
+    say(f"\n{text}", "bold")
 
 
 def _say(text: str) -> None:
-    out.print(text, markup=False, highlight=False, soft_wrap=True)
+    say(text)

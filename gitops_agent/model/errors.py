@@ -1,5 +1,6 @@
 """Failures that a user can meet. A message says what failed, where, and what to do next."""
 
+import traceback
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -42,6 +43,15 @@ class AgentError(Exception):
         super().__init__(message)
         self.reason = reason
         self.message = message
+
+    @staticmethod
+    def of(error: Exception) -> "AgentError":
+        """A bug must not stop the other Sources, or leave its own at Processing."""
+        if isinstance(error, AgentError):
+            return error
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{'/'.join(place.filename.split('/')[-2:])}:{place.lineno}"
+        return TemporaryError(Reason.INTERNAL_ERROR, f"internal error at {where}, please report it: {error!r:.300}")
 
 
 class TemporaryError(AgentError):

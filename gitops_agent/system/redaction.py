@@ -28,11 +28,13 @@ def conceal(*values: str) -> None:
         _secrets.update(forms)
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, keep_queries: bool = False) -> str:
     """`text` without credentials, concealed values, or characters that would steer a terminal."""
     with _lock:
         found = [secret for secret in _secrets if secret in text]
     for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    text = _URL_QUERY.sub(rf"\1{MASK}", _URL_LOGIN.sub(rf"\1{MASK}@", text))
+    text = _URL_LOGIN.sub(rf"\1{MASK}@", text)
+    if not keep_queries:
+        text = _URL_QUERY.sub(rf"\1{MASK}", text)
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

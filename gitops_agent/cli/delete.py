@@ -1,0 +1,50 @@
+"""`agent delete`."""
+
+import sys
+
+from gitops_agent.cli.interrupts import until_interrupted
+from gitops_agent.cli.options import Output
+from gitops_agent.cli.progress import watching
+from gitops_agent.cli.report import STYLES, report
+from gitops_agent.cli.session import Session
+from gitops_agent.cli.terminal import say, write
+from gitops_agent.model.changes import Action, Outcome, count
+from gitops_agent.model.errors import UsageError
+from gitops_agent.model.source import SourceId
+from gitops_agent.reconcile.teardown import tear_down
+
+_FATES = {Action.DELETED: "delete", Action.SKIPPED: "leave", Action.HELD: "hold"}
+
+
+def delete_source(session: Session, name: str, *, purge: bool, yes: bool, output: Output) -> int:
+    obj, sources = session.one(name, exact=True)
+    source, confirmed = SourceId.of(obj), None
+    if not yes:
+        preview = session.run(sources, {source})
+        preview.preview = True
+        plan = tear_down(preview, obj, purge=purge)
+        if plan.error:
+            return report([plan], output)
+        confirmed = {change.ref for change in plan.changes if change.action is Action.DELETED}
+        if not _agreed(plan, len(confirmed)):
+            say("Nothing was deleted.", stderr=True)
+            return 1
+    with session.lease() as lease:
+        obj, sources = session.one(str(source), exact=True)
+        run = session.run(sources, {source})
+        run.may_write = lambda: lease.held
+        with watching() as run.observer:
+            outcome = until_interrupted(run, lambda: tear_down(run, obj, purge=purge, confirmed=confirmed))
+    return report([outcome], output, done="Deleting" if outcome.held else "Deleted")
+
+
+def _agreed(plan: Outcome, going: int) -> bool:
+    for change in sorted(plan.changes, key=lambda change: (change.action, change.ref)):
+        note = f" ({change.note})" if change.note else ""
+        say(f"  {_FATES[change.action]:<7}{change.ref}{note}", STYLES[change.action], stderr=True)
+    write(f"Delete Source {plan.source} and {count(going, 'object')}? [y/N] ", stderr=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        say(stderr=True)
+        raise UsageError("nothing was deleted, as there is nobody to ask; --yes skips the question")
+    return answer.strip().lower() in ("y", "yes")

@@ -1,0 +1,144 @@
+"""The flags that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from gitops_agent.model.limits import Limits, format_size
+
+_SIZE = re.compile(r"([0-9]{1,15}) ?(?:([KMG])(i?))?B?", re.IGNORECASE)
+_DEFAULT = Limits()
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _size(text: str) -> int:
+    if not (match := _SIZE.fullmatch(str(text).strip())):
+        raise BadParameter("must be a size such as 500000, 64KiB, 200MiB or 1GiB")
+    number, unit, binary = match.groups()
+    return int(int(number) * (1024 if binary else 1000) ** ("KMG".index(unit.upper()) + 1 if unit else 0))
+
+
+def _size_flag(what: str, default: int) -> Any:
+    return Option(help=what, parser=_size, metavar="SIZE", show_default=format_size(default), rich_help_panel="Limits")
+
+
+def _count_flag(what: str) -> Any:
+    return Option(help=what, min=1, metavar="N", rich_help_panel="Limits")
+
+
+Name = Annotated[str, Argument(help="A Source, as NAME or NAMESPACE/NAME.", show_default=False)]
+Names = Annotated[list[str] | None, Argument(help="Sources, as NAME or NAMESPACE/NAME.", show_default="all")]
+Files = Annotated[
+    list[str] | None,
+    Option("--filename", "-f", metavar="FILE_OR_FOLDER", help="Read Sources from here; - is standard input."),
+]
+Local = Annotated[
+    Path | None,
+    Option(exists=True, file_okay=False, metavar="DIR", help="Read this working tree in place of the repository."),
+]
+Format = Annotated[Output, Option("--output", "-o", help="json is for scripts.")]
+
+
+@dataclass(frozen=True)
+class ClusterFlags:
+    kubeconfig: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Default: KUBECONFIG, ~/.kube/config, or the pod's own account.",
+            rich_help_panel="Cluster",
+        ),
+    ] = None
+    context: Annotated[
+        str | None, Option(metavar="NAME", help="The kubeconfig's context.", rich_help_panel="Cluster")
+    ] = None
+    namespace: Annotated[
+        str | None,
+        Option("--namespace", "-n", metavar="NAME", help="The Sources' namespace.", rich_help_panel="Cluster"),
+    ] = None
+
+
+@dataclass(frozen=True)
+class WriterFlags:
+    agent_namespace: Annotated[
+        str,
+        Option(
+            metavar="NAME", help="Where the Lease is that lets one agent write at a time.", rich_help_panel="Cluster"
+        ),
+    ] = "gitops-system"
+
+
+@dataclass(frozen=True)
+class MachineFlags:
+    cache_dir: Annotated[
+        Path | None,
+        Option(
+            envvar="GITOPS_AGENT_CACHE_DIR",
+            metavar="DIR",
+            help="For artifacts and programs.",
+            rich_help_panel="Machine",
+        ),
+    ] = None
+    no_install: Annotated[
+        bool,
+        Option(
+            "--no-install",
+            envvar="GITOPS_AGENT_NO_INSTALL",
+            help="Never download a missing program.",
+            rich_help_panel="Machine",
+        ),
+    ] = False
+
+
+@dataclass(frozen=True)
+class LimitFlags:
+    max_download_size: Annotated[int, _size_flag("One download.", _DEFAULT.max_download_size)] = (
+        _DEFAULT.max_download_size
+    )
+    max_unpacked_size: Annotated[int, _size_flag("One artifact, unpacked.", _DEFAULT.max_unpacked_size)] = (
+        _DEFAULT.max_unpacked_size
+    )
+    max_files: Annotated[int, _count_flag("Files in one artifact.")] = _DEFAULT.max_files
+    max_index_size: Annotated[int, _size_flag("A Helm index.", _DEFAULT.max_index_size)] = _DEFAULT.max_index_size
+    max_render_size: Annotated[int, _size_flag("One Source's render.", _DEFAULT.max_render_size)] = (
+        _DEFAULT.max_render_size
+    )
+    max_objects: Annotated[int, _count_flag("Objects in one render.")] = _DEFAULT.max_objects
+    max_yaml_depth: Annotated[int, _count_flag("Levels in one YAML document.")] = _DEFAULT.max_yaml_depth
+    max_yaml_nodes: Annotated[int, _count_flag("Nodes in one YAML document, aliases expanded.")] = (
+        _DEFAULT.max_yaml_nodes
+    )
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**dataclasses.asdict(self))
+
+
+def flag_groups(command: Callable[..., int]) -> Callable[..., int]:
+    """Lets a command take a group of flags as one dataclass, which Typer sees as its fields."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)}
+    flat = [each for each in own if each.name not in groups]
+    flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def expanded(**given: Any) -> int:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+        return command(**given)
+
+    expanded.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in flat}
+    return expanded

@@ -1,0 +1,57 @@
+"""`agent render`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gitops_agent.cli.options import Output
+from gitops_agent.cli.session import Session
+from gitops_agent.cli.terminal import complain, print_json, write
+from gitops_agent.model.errors import AgentError, UsageError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import Source
+from gitops_agent.model.validation import parse_source
+from gitops_agent.model.yaml_writer import dump_all
+from gitops_agent.plan.desired import Desired, desired_objects
+from gitops_agent.reconcile.artifacts import Artifacts
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rendering import current_render
+from gitops_agent.reconcile.run import Run
+from gitops_agent.render.renderer import RenderContext, render
+
+
+def print_render(
+    session: Session, names: Sequence[str], files: Sequence[str], local: Path | None, output: Output
+) -> int:
+    """Prints all or nothing, since the output may be piped into something that prunes."""
+    run = None
+    if files and not (session.flags.kubeconfig or session.flags.context):
+        sources, artifacts = session.read_files(files, offline=True), session.artifacts()
+        chosen = [sources[source] for source in sorted(session.select(names, sources))]
+        if local:
+            artifacts.use_local(local, chosen)
+    else:
+        run = session.preview(names, files, local)
+        chosen, artifacts = [run.sources[source] for source in sorted(run.selected)], run.artifacts
+    if not chosen:
+        raise UsageError("there are no Sources in the cluster; name a file with -f")
+    objects: list[Obj] = []
+    failed = False
+    for source in map(parse_source, chosen):
+        try:
+            objects += [item.obj for item in _desired(session, run, artifacts, source)]
+        except AgentError as error:
+            complain(f"{source.id}: {error.message}")
+            failed = True
+    if not failed and output is Output.JSON:
+        print_json({"apiVersion": "v1", "kind": "List", "items": objects})
+    elif not failed:
+        write(dump_all(objects))
+    return int(failed)
+
+
+def _desired(session: Session, run: Run | None, artifacts: Artifacts, source: Source) -> list[Desired]:
+    artifact = artifacts.fetch(source)
+    if run:
+        return desired_objects(current_render(Job(run, source), artifact).render.manifests, source, run.cluster.catalog)
+    context = RenderContext(session.toolbox, session.limits, lambda: None)
+    return desired_objects(render(artifact.root, source, context).manifests, source, None)

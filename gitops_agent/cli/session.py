@@ -1,0 +1,132 @@
+"""Wires a command to the cluster and the machine, and finds the Sources that it names."""
+
+import difflib
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from gitops_agent.cli.options import ClusterFlags, MachineFlags, WriterFlags
+from gitops_agent.cli.source_files import read_sources
+from gitops_agent.cli.terminal import install_progress, say
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.kubeconfig import Login, load_login
+from gitops_agent.cluster.lease import Lease
+from gitops_agent.cluster.sources import list_sources
+from gitops_agent.cluster.transport import Transport
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import Reason, TemporaryError, UsageError
+from gitops_agent.model.limits import Limits
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import SourceId
+from gitops_agent.reconcile.artifacts import Artifacts
+from gitops_agent.reconcile.run import Run
+from gitops_agent.system.cache import default_cache
+from gitops_agent.system.toolbox import Toolbox
+
+
+@dataclass
+class Session:
+    flags: ClusterFlags
+    machine: MachineFlags = field(default_factory=MachineFlags)
+    limits: Limits = field(default_factory=Limits)
+    writer: WriterFlags = field(default_factory=WriterFlags)
+
+    @cached_property
+    def login(self) -> Login:
+        return load_login(self.flags.kubeconfig, self.flags.context)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(Transport(self.login))
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        return Toolbox(self.machine.cache_dir, install=not self.machine.no_install, progress=install_progress)
+
+    @property
+    def namespace(self) -> str:
+        return self.flags.namespace or self.login.namespace
+
+    def artifacts(self) -> Artifacts:
+        return Artifacts(self.machine.cache_dir or default_cache(), self.limits)
+
+    def read_files(self, files: Sequence[str], *, offline: bool = False) -> dict[SourceId, Obj]:
+        if not files:
+            return {}
+        try:
+            namespace = self.flags.namespace or ("default" if offline else self.login.namespace)
+        except UsageError:
+            namespace = "default"  # A mistake in the file is reported first. The missing cluster's turn will come.
+        return read_sources(files, namespace, self.limits, only_namespace=bool(self.flags.namespace))
+
+    def stored_sources(self, also_in: Collection[str] = ()) -> dict[SourceId, Obj]:
+        """All that this account may see: a Source in any namespace may claim an object."""
+        try:
+            found = list_sources(self.cluster)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            found = [obj for name in set(also_in) or {self.namespace} for obj in list_sources(self.cluster, name)]
+        return {SourceId.of(obj): obj for obj in found}
+
+    def select(self, names: Sequence[str], among: Collection[SourceId], *, exact: bool = False) -> set[SourceId]:
+        """No names means all. Unless `exact`, a name that only one namespace has needs no -n."""
+        if not names:
+            return {source for source in among if self.flags.namespace in (None, source.namespace)}
+        return {self._find(name, among, exact) for name in names}
+
+    def one(self, name: str, *, exact: bool = False) -> tuple[Obj, dict[SourceId, Obj]]:
+        """The Source of that name, and all of them."""
+        stored = self.stored_sources()
+        return stored[self._find(name, stored, exact)], stored
+
+    def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], artifacts: Artifacts | None = None) -> Run:
+        return Run(self.cluster, artifacts or self.artifacts(), self.toolbox, self.limits, sources, selected)
+
+    def preview(self, names: Sequence[str], files: Sequence[str], local: Path | None = None) -> Run:
+        """A run that writes nothing, in which the files stand in for the stored Sources of the same names."""
+        given = self.read_files(files)
+        sources = self.stored_sources({source.namespace for source in given})
+        selected = self.select(names, given or sources)
+        for source, obj in given.items():
+            sources[source] = sources.get(source, obj) | {"spec": obj["spec"]}
+        run = self.run(sources, selected)
+        run.preview = True
+        if local:
+            run.artifacts.use_local(local, [sources[source] for source in selected])
+        return run
+
+    @contextmanager
+    def lease(self) -> Iterator[Lease]:
+        lease, told = Lease(self.cluster, self.writer.agent_namespace), False
+        try:
+            while not lease.acquire():
+                if not told and lease.holder:
+                    say(f"Waiting for {lease.holder}, which holds {lease.ref}", stderr=True)
+                    told = True
+                time.sleep(0.2)
+        except ApiError as error:
+            if error.status == 401:
+                raise
+            message = f"cannot take {lease.ref}: {error.message}. --agent-namespace chooses its namespace"
+            raise TemporaryError(Reason.CLUSTER_ERROR, message) from None
+        try:
+            yield lease
+        finally:
+            lease.release()
+
+    def _find(self, given: str, among: Collection[SourceId], exact: bool) -> SourceId:
+        namespace, _, name = given.rpartition("/")
+        namespace = namespace or self.flags.namespace or ""
+        same = sorted(source for source in among if source.name == name)
+        if len(same) == 1 and not namespace and not exact:
+            return same[0]
+        if (wanted := SourceId(namespace or self.namespace, name)) in among:
+            return wanted
+        close = difflib.get_close_matches(name, {source.name for source in among})
+        hints = same or sorted(source for source in among if source.name in close)
+        hint = f"; did you mean {' or '.join(map(str, hints[:3]))}?" if hints else ""
+        raise UsageError(f"there is no Source {wanted}{hint}")

@@ -1,0 +1,158 @@
+"""The operations that the agent performs on objects of any kind."""
+
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from urllib.parse import quote
+
+from gitops_agent.cluster.discovery import discover
+from gitops_agent.cluster.transport import JSON, Transport
+from gitops_agent.model.api_error import ApiError, KindNotServed
+from gitops_agent.model.catalog import Catalog, Resource
+from gitops_agent.model.content import Capabilities
+from gitops_agent.model.markers import FIELD_MANAGER
+from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
+
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+PAGE = 2000
+
+
+class Cluster:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self._catalog: Catalog | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._catalog or self.rediscover()
+
+    def rediscover(self) -> Catalog:
+        with self._lock:
+            self._catalog = discover(self.transport)
+            return self._catalog
+
+    @cached_property
+    def version(self) -> str:
+        return str(self.transport.request("GET", "/version")["gitVersion"])
+
+    def capabilities(self) -> Capabilities:
+        resources = self.catalog.resources
+        names = {name for each in resources for name in (each.api_version, f"{each.api_version}/{each.kind}")}
+        return Capabilities(self.version, frozenset(names))
+
+    def resource(self, kind: GroupKind, api_version: str | None = None) -> Resource:
+        catalog = self.catalog
+        if found := catalog.find(kind, api_version):
+            return found
+        name = f"{api_version or kind.group + '/*'} {kind.kind}"
+        if kind.group in catalog.unavailable:
+            raise KindNotServed(503, f"the API server for {name} is not answering; see `kubectl get apiservices`")
+        other = catalog.find(kind) or next((r for k, r in catalog.kinds.items() if k.kind == kind.kind), None)
+        hint = f"it serves that kind as {other.api_version}" if other else "check the spelling, or add its CRD"
+        raise KindNotServed(404, f"the cluster does not serve {name}; {hint}")
+
+    def get(self, ref: Ref, api_version: str | None = None, *, metadata_only: bool = False) -> Obj | None:
+        resource = self.resource(ref.group_kind, api_version)
+        try:
+            found = self.transport.request("GET", _path(resource, ref), accept=_METADATA if metadata_only else JSON)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return _typed(found, resource)
+
+    def list(
+        self,
+        kind: GroupKind,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        page: int = PAGE,
+    ) -> Iterator[Obj]:
+        """An empty namespace means all of them. Pages are fetched as the result is read."""
+        resource = self.resource(kind)
+        path = _path(resource, Ref(*kind, namespace, ""))
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page)}
+        while True:
+            asked = {key: value for key, value in query.items() if value}
+            answer = self.transport.request("GET", path, asked, accept=_METADATA_LIST if metadata_only else JSON)
+            yield from (_typed(item, resource) for item in answer.get("items") or [])
+            query["continue"] = answer.get("metadata", {}).get("continue", "")
+            if not query["continue"]:
+                return
+
+    def apply(self, obj: Obj, *, dry_run: bool = False) -> Obj:
+        query = _write_query(dry_run) | {"force": "true"}
+        return self.transport.request("PATCH", self._path(obj), query, obj, content_type="application/apply-patch+yaml")
+
+    def create(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
+        return self.transport.request("POST", self._path(obj).rpartition("/")[0], _write_query(dry_run, manager), obj)
+
+    def replace(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
+        return self.transport.request("PUT", self._path(obj), _write_query(dry_run, manager), obj)
+
+    def patch(
+        self,
+        ref: Ref,
+        patch: Obj,
+        *,
+        subresource: str = "",
+        api_version: str | None = None,
+        manager: str = FIELD_MANAGER,
+    ) -> Obj:
+        path = "/".join(filter(None, (_path(self.resource(ref.group_kind, api_version), ref), subresource)))
+        query = {"fieldManager": manager}
+        return self.transport.request("PATCH", path, query, patch, content_type="application/merge-patch+json")
+
+    def delete(self, ref: Ref, *, uid: str = "", version: str = "", propagation: str = "Background") -> Obj | None:
+        """The object, if it lingers. Raises a 409 if it is not the one with this UID and resource version."""
+        preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
+        body = {"propagationPolicy": propagation, "preconditions": preconditions}
+        path = _path(self.resource(ref.group_kind), ref)
+        try:
+            answer = self.transport.request("DELETE", path, body=body)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return None if answer.get("kind") == "Status" else answer
+
+    def ensure_namespace(self, name: str) -> bool:
+        """Whether it had to be created."""
+        if self.get(Ref(*NAMESPACE, "", name), metadata_only=True):
+            return False
+        try:
+            self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        return True
+
+    def _path(self, obj: Obj) -> str:
+        ref = Ref.of(obj)
+        return _path(self.resource(ref.group_kind, obj["apiVersion"]), ref)
+
+
+def selector(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def _path(resource: Resource, ref: Ref) -> str:
+    root = "/apis/" if "/" in resource.api_version else "/api/"
+    scope = f"/namespaces/{quote(ref.namespace, safe='')}" if resource.namespaced and ref.namespace else ""
+    name = f"/{quote(ref.name, safe='')}" if ref.name else ""
+    return f"{root}{resource.api_version}{scope}/{resource.plural}{name}"
+
+
+def _typed(obj: Obj, resource: Resource) -> Obj:
+    """A list's items and bare metadata don't say what they are."""
+    obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
+    return obj
+
+
+def _write_query(dry_run: bool, manager: str = FIELD_MANAGER) -> dict[str, str]:
+    return {"fieldManager": manager, "fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})

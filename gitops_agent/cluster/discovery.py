@@ -1,0 +1,54 @@
+"""Asks the cluster which kinds it serves. A group that does not answer is unknown, never empty."""
+
+from collections.abc import Iterator
+
+from gitops_agent.cluster.transport import JSON, Transport
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.catalog import Catalog, Resource
+from gitops_agent.model.objects import Obj
+
+_AGGREGATED = ",".join(
+    [*(f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")), JSON]
+)
+
+
+def discover(transport: Transport) -> Catalog:
+    resources: list[Resource] = []
+    unavailable: list[str] = []
+    for root in ("/api", "/apis"):
+        answer = transport.request("GET", root, accept=_AGGREGATED)
+        versions = _aggregated(answer) if "items" in answer else _one_by_one(transport, root, answer)
+        for api_version, served in versions:
+            if served is None:
+                unavailable.append(api_version.rpartition("/")[0])
+            resources += served or []
+    return Catalog(resources, unavailable)
+
+
+def _aggregated(answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
+    for group in answer["items"]:
+        for version in group.get("versions") or []:
+            api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip("/")
+            served = [
+                Resource(api_version, kind, each["resource"], each["scope"] == "Namespaced", frozenset(each["verbs"]))
+                for each in version.get("resources") or []
+                if (kind := (each.get("responseKind") or {}).get("kind")) and each.get("verbs")
+            ]
+            yield api_version, None if version.get("freshness") == "Stale" else served
+
+
+def _one_by_one(transport: Transport, root: str, answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
+    """For servers and proxies without aggregated discovery."""
+    grouped = [version["groupVersion"] for group in answer.get("groups") or [] for version in group["versions"]]
+    for api_version in answer.get("versions") or grouped:
+        try:
+            listed = transport.request("GET", f"{root}/{api_version}")["resources"]
+        except ApiError:
+            yield api_version, None
+            continue
+        served = [
+            Resource(api_version, each["kind"], each["name"], each["namespaced"], frozenset(each["verbs"] or ()))
+            for each in listed
+            if "/" not in each["name"]
+        ]
+        yield api_version, served

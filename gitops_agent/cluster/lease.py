@@ -1,0 +1,134 @@
+"""The Lease that lets one agent write at a time."""
+
+import contextlib
+import os
+import secrets
+import socket
+import threading
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import Obj, Ref, annotations, dig
+from gitops_agent.model.source import GROUP
+
+_DURATION = 15
+_RENEW_EVERY = 3
+# The holder stops writing well before anyone else may take over.
+_VALID_FOR = 10
+_PROCESS = f"{GROUP}/process"
+
+
+class Lease:
+    def __init__(self, cluster: Cluster, namespace: str, name: str = "gitops-agent") -> None:
+        self._cluster = cluster
+        self.ref = Ref("coordination.k8s.io", "Lease", namespace, name)
+        self._identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
+        self._current: Obj | None = None
+        self._seen = ("", 0.0)
+        self._valid_until = 0.0
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
+
+    @property
+    def holder(self) -> str:
+        return str(dig(self._current, "spec", "holderIdentity", default=""))
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._valid_until
+
+    def acquire(self) -> bool:
+        """One attempt. On success the Lease is renewed in the background until `release`."""
+        self._current = self._cluster.get(self.ref)
+        if not self._is_free() or not self._claim():
+            return False
+        self._renewer.start()
+        return True
+
+    def release(self) -> None:
+        self._released.set()
+        if self._renewer.is_alive():
+            self._renewer.join(_RENEW_EVERY)
+        was_held, self._valid_until = self.held, 0
+        if was_held and self._current:
+            with contextlib.suppress(AgentError):  # It expires by itself.
+                self._cluster.replace(self._current | {"spec": self._current["spec"] | {"holderIdentity": ""}})
+
+    def _is_free(self) -> bool:
+        """Clocks differ, so expiry is timed here, from when the Lease was last seen to change."""
+        if not self._current or self.holder in ("", self._identity):
+            return True
+        if self._seen[0] != (version := self._current["metadata"]["resourceVersion"]):
+            self._seen = (version, time.monotonic())
+        duration = dig(self._current, "spec", "leaseDurationSeconds", default=_DURATION)
+        return time.monotonic() - self._seen[1] > duration or _has_died(annotations(self._current).get(_PROCESS, ""))
+
+    def _claim(self) -> bool:
+        started, now = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        old = self._current or {"metadata": {"name": self.ref.name, "namespace": self.ref.namespace}}
+        since = old["spec"].get("acquireTime") if self.holder == self._identity else now
+        lease = {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": old["metadata"] | {"annotations": {_PROCESS: f"{_process_space()} {os.getpid()}"}},
+            "spec": {
+                "holderIdentity": self._identity,
+                "leaseDurationSeconds": _DURATION,
+                "acquireTime": since,
+                "renewTime": now,
+            },
+        }
+        try:
+            self._current = self._cluster.replace(lease) if self._current else self._create(lease)
+        except ApiError as error:
+            if error.status == 409:
+                return False
+            raise
+        self._valid_until = started + _VALID_FOR
+        return True
+
+    def _create(self, lease: Obj) -> Obj:
+        try:
+            return self._cluster.create(lease)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        self._cluster.ensure_namespace(self.ref.namespace)
+        return self._cluster.create(lease)
+
+    def _renew(self) -> None:
+        while not self._released.wait(_RENEW_EVERY):
+            with contextlib.suppress(AgentError):
+                if self._claim():
+                    continue
+                self._current = self._cluster.get(self.ref)
+                if self.holder != self._identity:
+                    self._valid_until = 0
+                    return
+
+
+def _process_space() -> str:
+    """Names the set of process ids that this process sees, or nothing where that is unknown."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return ""
+
+
+def _has_died(process: str) -> bool:
+    """A holder that was killed on this very machine need not be waited out."""
+    space, _, pid = process.partition(" ")
+    if not space or space != _process_space() or not pid.isdigit():
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (PermissionError, OverflowError):
+        pass
+    return False

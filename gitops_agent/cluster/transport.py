@@ -1,0 +1,128 @@
+"""JSON requests to the API server, over the `kubernetes` library's connections and credentials."""
+
+import re
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+import urllib3
+
+from gitops_agent import __version__
+from gitops_agent.cluster.kubeconfig import Login
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.objects import Obj, dig
+
+JSON = "application/json"
+
+# The server gives up on a request after a minute, and says why.
+_TIMEOUT = urllib3.Timeout(connect=10, read=70)
+_PAUSES = (0.05, 0.3, 1.0)
+_BUSY_ATTEMPTS = 10
+_CREDENTIALS_TTL = 30
+_STORAGE_HICCUP = re.compile(r"etcdserver:|rpc error:|storage is \(re\)initializing")
+
+
+class Transport:
+    def __init__(self, login: Login) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        self._configuration = login.configuration
+        self._configuration.connection_pool_maxsize = 32
+        self.server: str = self._configuration.host
+        self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        self._lock = threading.Lock()
+        self._credentials: dict[str, str] = {}
+        self._credentials_until = 0.0
+        self._has_answered = False
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Any = None,
+        *,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> Obj:
+        """Every write here is idempotent or has a precondition, so any request may be sent again."""
+        url = self.server + path + (f"?{urlencode(query)}" if query else "")
+        data = None if body is None else orjson.dumps(body)
+        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": f"gitops-agent/{__version__}"}
+        attempt = 0
+        while True:
+            try:
+                response = self._send(method, url, data, headers)
+            except urllib3.exceptions.HTTPError as error:
+                hopeless = isinstance(error, urllib3.exceptions.ReadTimeoutError) or not self._has_answered
+                if hopeless or attempt >= len(_PAUSES):
+                    raise self._unreachable(error) from None
+                pause = _PAUSES[attempt]
+            else:
+                self._has_answered = True
+                if response.status < 300:
+                    return self._parse(response)
+                refusal = self._refusal(response)
+                if (pause := self._pause_after(refusal, response, attempt)) < 0:
+                    raise refusal
+            time.sleep(pause)
+            attempt += 1
+
+    def _send(self, method: str, url: str, data: bytes | None, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
+        headers = headers | self._authorization()
+        return self._pool.urlopen(
+            method, url, body=data, headers=headers, timeout=_TIMEOUT, retries=False, redirect=False
+        )
+
+    def _authorization(self) -> dict[str, str]:
+        with self._lock:
+            if time.monotonic() >= self._credentials_until:
+                settings = self._configuration.auth_settings().values()
+                self._credentials = {each["key"]: each["value"].strip() for each in settings if each["value"]}
+                self._credentials_until = time.monotonic() + _CREDENTIALS_TTL
+            return self._credentials
+
+    def _pause_after(self, refusal: ApiError, response: urllib3.BaseHTTPResponse, attempt: int) -> float:
+        """How long to wait before trying again; negative to give up."""
+        if refusal.status == 401 and attempt == 0:
+            self._credentials_until = 0
+            return 0
+        if refusal.status == 429 and attempt < _BUSY_ATTEMPTS:
+            asked = response.headers.get("Retry-After", "")
+            return min(int(asked), 10) if asked.isdigit() else 1
+        passing = refusal.status in (502, 503, 504) or (
+            refusal.status == 500 and _STORAGE_HICCUP.search(refusal.message)
+        )
+        return _PAUSES[attempt] if passing and attempt < len(_PAUSES) else -1
+
+    def _parse(self, response: urllib3.BaseHTTPResponse) -> Obj:
+        if (body := _json(response)) is None:
+            raise TemporaryError(Reason.CLUSTER_ERROR, f"{self.server} does not answer like a Kubernetes API server")
+        return body
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> ApiError:
+        if response.status == 401:
+            return ApiError(401, f"the cluster at {self.server} does not accept these credentials; log in again")
+        body = _json(response) or {}
+        causes = dig(body, "details", "causes", default=[]) if response.status == 422 else []
+        message = body.get("message") or f"{self.server} answered {response.status} {response.reason}"
+        return ApiError(response.status, message, [(c.get("field", ""), c.get("message", "")) for c in causes])
+
+    def _unreachable(self, error: Exception) -> TemporaryError:
+        cause = error.__cause__ or error
+        timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not getattr(cause, "strerror", None)
+        words = "it does not answer" if timed_out else getattr(cause, "strerror", None) or str(cause)
+        message = f"cannot reach the cluster at {self.server}: {words}. Check --kubeconfig, --context and the network"
+        return TemporaryError(Reason.CLUSTER_ERROR, message)
+
+
+def _json(response: urllib3.BaseHTTPResponse) -> Obj | None:
+    try:
+        body = orjson.loads(response.data)
+    except orjson.JSONDecodeError:
+        return None
+    return body if isinstance(body, dict) else None

@@ -1,0 +1,88 @@
+"""Keeps a Source's own data in the cluster: compressed, in labelled Secrets, split to fit their size limit.
+
+The Secrets have no ownerReference, so they outlive a Source that is restored from a backup with a new UID.
+"""
+
+import base64
+import hashlib
+import zlib
+from collections.abc import Collection
+
+from gitops_agent.cluster.client import Cluster, selector
+from gitops_agent.model.objects import SECRET, Obj, Ref, annotations, dig, labels
+from gitops_agent.model.source import GROUP, SourceId
+
+STATE_OF = f"{GROUP}/state-of"
+_ITEM = f"{GROUP}/item"
+_DIGEST = f"{GROUP}/digest"
+_PARTS = f"{GROUP}/parts"
+_PART_SIZE = 900 * 1024
+_LARGEST = 2**30
+
+
+def digest_of(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+class Vault:
+    def __init__(self, cluster: Cluster, source: SourceId) -> None:
+        self._cluster = cluster
+        self._source = source
+        self._split: set[str] = set()
+
+    def read(self, item: str) -> bytes | None:
+        """None for an item that is missing, incomplete or damaged."""
+        head = self._cluster.get(self._ref(item))
+        if head is None:
+            return None
+        digest = annotations(head).get(_DIGEST, "")
+        try:
+            parts = [head]
+            for index in range(1, int(annotations(head)[_PARTS])):
+                self._split.add(item)
+                if (part := self._cluster.get(self._ref(item, digest, index))) is None:
+                    return None
+                parts.append(part)
+            packed = b"".join(base64.b64decode(dig(part, "data", "part", default="")) for part in parts)
+            data = zlib.decompressobj(wbits=31).decompress(packed, _LARGEST)
+        except (KeyError, ValueError, zlib.error):
+            return None
+        return data if digest_of(data) == digest else None
+
+    def write(self, item: str, data: bytes) -> None:
+        """The first part goes last and names the others, so a reader sees the old item or the new one, whole."""
+        digest, packed = digest_of(data), zlib.compress(data, 3, wbits=31)
+        parts = [packed[start : start + _PART_SIZE] for start in range(0, len(packed), _PART_SIZE)]
+        for index, part in reversed(list(enumerate(parts))):
+            meta = {
+                "name": self._ref(item, digest, index).name,
+                "namespace": self._source.namespace,
+                "labels": {STATE_OF: self._source.name, _ITEM: item},
+                "annotations": {_DIGEST: digest, _PARTS: str(len(parts))},
+            }
+            body = {"type": f"{GROUP}/state", "data": {"part": base64.b64encode(part).decode()}}
+            self._cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": meta, **body})
+        if len(parts) > 1:
+            self._split.add(item)
+        if item in self._split:
+            for secret in self._secrets():
+                if labels(secret).get(_ITEM) == item and annotations(secret).get(_DIGEST) != digest:
+                    self._delete(secret)
+
+    def keep_only(self, items: Collection[str]) -> None:
+        for secret in self._secrets():
+            if labels(secret).get(_ITEM) not in items:
+                self._delete(secret)
+
+    def _secrets(self) -> list[Obj]:
+        mine = selector({STATE_OF: self._source.name})
+        found = self._cluster.list(SECRET, self._source.namespace, labels=mine, metadata_only=True)
+        # Someone's copy of one of ours has the labels too, but not the name.
+        return [s for s in found if s["metadata"]["name"].startswith(self._ref(labels(s).get(_ITEM, "")).name)]
+
+    def _delete(self, secret: Obj) -> None:
+        self._cluster.delete(Ref.of(secret), uid=secret["metadata"]["uid"])
+
+    def _ref(self, item: str, digest: str = "", index: int = 0) -> Ref:
+        suffix = f"-{digest[7:19]}-{index}" if index else ""
+        return Ref(*SECRET, self._source.namespace, f"gitops-agent.{self._source.name}.{item}{suffix}")

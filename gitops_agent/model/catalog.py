@@ -1,0 +1,32 @@
+"""The kinds that a cluster serves."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gitops_agent.model.objects import GroupKind
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    verbs: frozenset[str] = frozenset()
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.api_version.rpartition("/")[0], self.kind)
+
+
+class Catalog:
+    """`resources` lists preferred versions first. `unavailable` groups did not answer: their kinds are unknown."""
+
+    def __init__(self, resources: Iterable[Resource], unavailable: Iterable[str] = ()) -> None:
+        self.resources = tuple(resources)
+        self.unavailable = frozenset(unavailable)
+        self._exact = {(resource.api_version, resource.kind): resource for resource in self.resources}
+        self.kinds = {resource.group_kind: resource for resource in reversed(self.resources)}
+
+    def find(self, kind: GroupKind, api_version: str | None = None) -> Resource | None:
+        return self._exact.get((api_version, kind.kind)) if api_version else self.kinds.get(kind)

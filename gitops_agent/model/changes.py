@@ -1,0 +1,63 @@
+"""The one vocabulary of results, which feeds the terminal, JSON output and status."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.source import SourceId
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    UNCHANGED = "unchanged"
+    DELETED = "deleted"
+    SKIPPED = "skipped"
+    HELD = "held"
+    FAILED = "failed"
+
+
+WRITES = (Action.CREATED, Action.CONFIGURED, Action.DELETED)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happened to one object. A preview also gives the object `before` and `after`, Secret values and all."""
+
+    ref: Ref
+    action: Action
+    note: str = ""
+    before: Obj | None = field(default=None, repr=False)
+    after: Obj | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one Source's sync ended."""
+
+    source: SourceId
+    revision: str = ""
+    changes: tuple[Change, ...] = ()
+    message: str = ""
+    error: AgentError | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> str:
+        return "Error" if self.error else "Ready"
+
+    @property
+    def held(self) -> bool:
+        return any(change.action is Action.HELD for change in self.changes)
+
+
+def tally(changes: Iterable[Change]) -> dict[str, int]:
+    counts = Counter(change.action for change in changes)
+    return {action.value: counts[action] for action in Action if counts[action]}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

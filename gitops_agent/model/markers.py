@@ -1,0 +1,130 @@
+"""The labels and annotations that the agent puts on objects, or obeys."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gitops_agent.model.apply_spec import Selectors
+from gitops_agent.model.objects import Obj, annotations, labels
+from gitops_agent.model.source import GROUP, SourceId
+
+FIELD_MANAGER = "gitops-agent"
+CLI_MANAGER = "gitops-agent-cli"
+"""Writes the Sources that `-f` names."""
+
+OWNER_NAME = f"{GROUP}/name"
+OWNER_NAMESPACE = f"{GROUP}/namespace"
+PRUNE = f"{GROUP}/prune"
+APPLY = f"{GROUP}/apply"
+FORCE = f"{GROUP}/force"
+WAVE = f"{GROUP}/wave"
+PAUSED_UNTIL = f"{GROUP}/paused-until"
+APPROVED_HOLDS = f"{GROUP}/approved-holds"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+_CHOICES = {
+    PRUNE: ("disabled", "on-delete", "allowed"),
+    APPLY: ("ignore", "if-not-present", "merge"),
+    FORCE: ("enabled", "disabled"),
+}
+_PEER_KEEPS = {
+    "helm.sh/resource-policy": ("keep",),
+    "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
+    "argocd.argoproj.io/sync-options": ("Prune=false", "Delete=false"),
+}
+_WAVE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,9}\s*")
+
+
+@dataclass(frozen=True)
+class Markers:
+    apply: str = ""
+    keep: str = ""
+    """The marker that forbids deleting the object, as its author wrote it."""
+    prune: str = ""
+    force: bool | None = None
+    wave: int | None = None
+    paused_until: datetime | None = None
+
+    def paused(self, now: datetime) -> bool:
+        return self.paused_until is not None and now < self.paused_until
+
+
+def owner_labels(source: SourceId) -> dict[str, str]:
+    return {OWNER_NAME: source.name, OWNER_NAMESPACE: source.namespace}
+
+
+def labelled_owner(obj: Obj) -> SourceId | None:
+    found = labels(obj)
+    name, namespace = found.get(OWNER_NAME), found.get(OWNER_NAMESPACE)
+    return SourceId(namespace, name) if name and namespace else None
+
+
+def read_markers(obj: Obj, selectors: Selectors) -> Markers:
+    """Markers count as labels too, since a keep marker in the wrong place must still protect."""
+    given = labels(obj) | annotations(obj)
+    apply, prune, force = (given.get(key, "").strip().lower() for key in (APPLY, PRUNE, FORCE))
+    if _selected(obj, selectors.ignore):
+        apply = "ignore"
+    elif apply != "ignore" and _selected(obj, selectors.if_not_present):
+        apply = "if-not-present"
+    wave = given.get(WAVE, "")
+    return Markers(
+        apply=apply,
+        keep=next(_keep_markers(obj, selectors), ""),
+        prune=prune,
+        force=force == "enabled" if force else bool(_selected(obj, selectors.force)) or None,
+        wave=int(wave) if _WAVE_NUMBER.fullmatch(wave) else None,
+        paused_until=_time(given.get(PAUSED_UNTIL, "")),
+    )
+
+
+def is_marker(key: str, selectors: Selectors) -> bool:
+    """Whether a label or annotation tells the agent something, so that one placed by hand must survive a sync."""
+    own = (selectors.ignore, selectors.if_not_present, selectors.force, selectors.keep)
+    ours = key.startswith(f"{GROUP}/") and key not in (OWNER_NAME, OWNER_NAMESPACE)
+    return ours or key in _PEER_KEEPS or any(key in pairs for pairs in own)
+
+
+def marker_mistakes(obj: Obj) -> Iterator[str]:
+    """A misspelt marker would silently fail to protect, so it is an error."""
+    for key, value in (labels(obj) | annotations(obj)).items():
+        if key in _CHOICES:
+            if value.strip().lower() not in _CHOICES[key]:
+                yield f"{key} is {value!r}, but must be one of {', '.join(_CHOICES[key])}"
+        elif key == WAVE:
+            if not _WAVE_NUMBER.fullmatch(value):
+                yield f"{key} is {value!r}, but must be a whole number"
+        elif key.startswith(f"{GROUP}/"):
+            names = [known.partition("/")[2] for known in (*_CHOICES, WAVE)]
+            for meant in difflib.get_close_matches(key.partition("/")[2].lower(), names, 1, 0.75):
+                yield f"{key} is not a marker; did you mean {GROUP}/{meant}?"
+
+
+def _keep_markers(obj: Obj, selectors: Selectors) -> Iterator[str]:
+    for given in (annotations(obj), labels(obj)):
+        # A value that nobody knows errs on the side of keeping.
+        if PRUNE in given and given[PRUNE].strip().lower() not in ("on-delete", "allowed"):
+            yield f"{PRUNE}: {given[PRUNE]}"
+        for key, values in _PEER_KEEPS.items():
+            if key in given:
+                words = given[key].replace(" ", "").lower().split(",")
+                yield from (f"{key}: {value}" for value in values if value.lower() in words)
+    if pair := _selected(obj, selectors.keep):
+        yield pair
+
+
+def _selected(obj: Obj, pairs: Mapping[str, str]) -> str:
+    for key, value in pairs.items():
+        if value in (labels(obj).get(key), annotations(obj).get(key)):
+            return f"{key}: {value}"
+    return ""
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text.strip()) if text else None
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=UTC) if moment and not moment.tzinfo else moment

@@ -1,0 +1,94 @@
+"""What the agent remembers about a Source between syncs, and its stored form."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.source import SourceId
+
+_VERSION = 1
+
+
+class Entry(NamedTuple):
+    """Both parts are empty from just before a write until it is known to have happened."""
+
+    digest: str = ""
+    """Of the manifest that the live object was last seen to match."""
+    fingerprint: str = ""
+    """Of the live object at that moment."""
+
+
+class Hold(NamedTuple):
+    """A deletion that waits. An approval names a `serial`, and covers the holds up to that one."""
+
+    uid: str
+    serial: int
+    reason: str
+    lasting: bool
+    """True for the guard's holds; the others end when their cause does."""
+
+
+@dataclass
+class Record:
+    entries: dict[Ref, Entry] = field(default_factory=dict)
+    """Every object that the agent has applied, or was about to, and has not seen go."""
+    holds: dict[Ref, Hold] = field(default_factory=dict)
+    heirs: dict[Ref, tuple[SourceId, ...]] = field(default_factory=dict)
+    """For an object that left the render: the Sources that render it now, or may."""
+    kept: dict[Ref, str] = field(default_factory=dict)
+    """Keep markers on manifests that were skipped, and so never reached the live object."""
+    hold_serial: int = 0
+    snapshots: list[str] = field(default_factory=list)
+    """Digests, newest first."""
+    healthy_snapshot: str = ""
+    size: int = 0
+    """The number of objects in the last render that synced whole."""
+    salt: str = field(default_factory=lambda: secrets.token_hex(16))
+    """Status shows this record's digest, which must not help anyone guess a Secret."""
+
+    def encode(self) -> bytes:
+        return orjson.dumps(
+            {
+                "version": _VERSION,
+                "salt": self.salt,
+                "objects": [[*ref, *entry] for ref, entry in sorted(self.entries.items())],
+                "holds": [[*ref, *hold] for ref, hold in sorted(self.holds.items())],
+                "heirs": [[*ref, [list(heir) for heir in heirs]] for ref, heirs in sorted(self.heirs.items())],
+                "kept": [[*ref, marker] for ref, marker in sorted(self.kept.items())],
+                "holdSerial": self.hold_serial,
+                "snapshots": self.snapshots,
+                "healthySnapshot": self.healthy_snapshot,
+                "size": self.size,
+            }
+        )
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Record | None":
+        """None for data that is damaged."""
+        try:
+            stored = open_versioned(data, _VERSION, "record")
+            return cls(
+                entries={Ref(*row[:4]): Entry(*row[4:]) for row in stored["objects"]},
+                holds={Ref(*row[:4]): Hold(*row[4:]) for row in stored["holds"]},
+                heirs={Ref(*row[:4]): tuple(SourceId(*heir) for heir in row[4]) for row in stored["heirs"]},
+                kept={Ref(*row[:4]): row[4] for row in stored["kept"]},
+                hold_serial=int(stored["holdSerial"]),
+                snapshots=list(stored["snapshots"]),
+                healthy_snapshot=stored["healthySnapshot"],
+                size=int(stored["size"]),
+                salt=stored["salt"],
+            )
+        except (ValueError, KeyError, TypeError, IndexError):
+            return None
+
+
+def open_versioned(data: bytes, newest: int, what: str) -> Obj:
+    stored: Obj = orjson.loads(data)
+    if stored["version"] > newest:
+        message = f"a newer gitops-agent wrote this Source's {what} (format {stored['version']}); upgrade this one"
+        raise PermanentError(Reason.CLUSTER_ERROR, message)
+    return stored

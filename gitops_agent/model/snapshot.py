@@ -1,0 +1,51 @@
+"""A render as it is kept in the cluster."""
+
+import secrets
+from dataclasses import dataclass, field
+
+import orjson
+
+from gitops_agent.model.content import Capabilities, Manifest, Render
+from gitops_agent.model.record import open_versioned
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    inputs: str
+    """The digest of the files, settings and values that were rendered."""
+    render: Render
+    capabilities: Capabilities | None = None
+    """What the render was told about the cluster, if it asked."""
+    is_upgrade: bool = False
+    salt: str = field(default_factory=lambda: secrets.token_hex(16), compare=False)
+    """Status shows this snapshot's digest, which must not help anyone guess a Secret."""
+
+    def encode(self) -> bytes:
+        asked = self.capabilities
+        return orjson.dumps(
+            {
+                "version": _VERSION,
+                "salt": self.salt,
+                "inputs": self.inputs,
+                "capabilities": asked and {"kubeVersion": asked.kube_version, "apis": sorted(asked.api_versions)},
+                "isUpgrade": self.is_upgrade,
+                "manifests": [[manifest.origin, manifest.obj] for manifest in self.render.manifests],
+                "hooks": [[hook.origin, hook.obj] for hook in self.render.hooks],
+            }
+        )
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Snapshot | None":
+        """None for data that is damaged."""
+        try:
+            stored = open_versioned(data, _VERSION, "snapshot")
+            manifests, hooks = (
+                tuple(Manifest(obj, origin) for origin, obj in stored[part]) for part in ("manifests", "hooks")
+            )
+            asked = stored["capabilities"]
+            capabilities = asked and Capabilities(asked["kubeVersion"], frozenset(asked["apis"]))
+            return cls(stored["inputs"], Render(manifests, hooks), capabilities, stored["isUpgrade"], stored["salt"])
+        except (ValueError, KeyError, TypeError):
+            return None

@@ -1,0 +1,127 @@
+"""Fields that are left to others: those that `spec.ignore` lists, and those that controllers fill in."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gitops_agent.model.apply_spec import IgnoreRule, Target
+from gitops_agent.model.objects import CRD, GroupKind, Obj, Ref, dig
+from gitops_agent.plan import fieldsets
+from gitops_agent.plan.evidence import our_fields
+
+Pointer = tuple[str, ...]
+
+_CLUSTER_ROLE = GroupKind("rbac.authorization.k8s.io", "ClusterRole")
+_CONVERSION_CA = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
+_SHORTEST_CA = 200  # No certificate is this short, so such a bundle is a placeholder, like `Cg==`.
+_ABSENT: Any = object()
+
+
+def matches(target: Target, ref: Ref) -> bool:
+    globs = (target.group, target.kind, target.namespace, target.name)
+    return all(glob is None or fnmatchcase(part, glob) for glob, part in zip(globs, ref, strict=True))
+
+
+def for_creation(body: Obj) -> Obj:
+    """`body` without placeholders, which the server may refuse."""
+    placeholders = list(_placeholders(body))
+    body = copy.deepcopy(body) if placeholders else body
+    for pointer in placeholders:
+        _put(body, pointer, _ABSENT)
+    return body
+
+
+def for_update(body: Obj, live: Obj, rules: Sequence[IgnoreRule]) -> tuple[Obj, set[fieldsets.Path]]:
+    """A body that leaves the ignored fields as they are in `live`, and the paths of those fields."""
+    ref = Ref.of(body)
+    pointers = [_parse(path) for rule in rules if matches(rule.target, ref) for path in rule.paths]
+    placeholders = list(_placeholders(body))
+    if not pointers and not placeholders and ref.group_kind != CRD:
+        return body, set()
+    known, ours = fieldsets.paths(fieldsets.entries(live)), our_fields(live)
+    injected = tuple(f"f:{key}" for key in _CONVERSION_CA) in known - ours
+    if injected and dig(body, *_CONVERSION_CA[:-1]) is not None:
+        pointers.append(_CONVERSION_CA)
+    result, left = copy.deepcopy(body), set()
+    for pointer in (*pointers, *placeholders):
+        keys, value = _follow(pointer, body, live)
+        if value is _ABSENT:
+            # A list item that is new counts as created, and gets its ignored fields. A placeholder is never sent.
+            if keys is not None or pointer in placeholders:
+                _put(result, pointer, _ABSENT)
+            continue
+        assert keys is not None
+        path, atomic = fieldsets.locate(live, keys, known)
+        left.add(path)
+        if not atomic and not isinstance(keys[-1], int):
+            # Sending only what is ours already neither resets it nor claims what others own.
+            mine = {member[len(path) :] for member in fieldsets.below(ours, path)}
+            value = fieldsets.extract(value, fieldsets.to_tree(mine)) if mine else _ABSENT
+        _put(result, pointer, value)
+    return result, left
+
+
+def _placeholders(body: Obj) -> Iterator[Pointer]:
+    kind = Ref.of(body).group_kind
+    if kind == _CLUSTER_ROLE and body.get("aggregationRule"):
+        yield ("rules",)
+    holders: list[tuple[Pointer, Any]] = []
+    if kind.kind.endswith("WebhookConfiguration") and isinstance(body.get("webhooks"), list):
+        hooks = enumerate(body["webhooks"])
+        holders = [(("webhooks", str(index), "clientConfig"), dig(hook, "clientConfig")) for index, hook in hooks]
+    elif kind == CRD:
+        holders = [(_CONVERSION_CA[:-1], dig(body, *_CONVERSION_CA[:-1]))]
+    elif kind.kind == "APIService" and not dig(body, "spec", "insecureSkipTLSVerify"):
+        holders = [(("spec",), body.get("spec"))]
+    for pointer, holder in holders:
+        if isinstance(holder, dict) and len(str(holder.get("caBundle") or "")) < _SHORTEST_CA:
+            yield (*pointer, "caBundle")
+
+
+def _parse(pointer: str) -> Pointer:
+    return tuple(part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
+
+
+def _follow(pointer: Pointer, wanted: Any, live: Any) -> tuple[list[str | int] | None, Any]:
+    """The keys that lead to the pointer's field in `live`, and its value. The keys are None if a list item is new.
+
+    An index counts in the manifest. Others may have inserted items, so one with a name is found by its name.
+    """
+    keys: list[str | int] = []
+    for part in pointer:
+        item = _get(wanted, part)
+        key: str | int = part
+        if isinstance(wanted, list) or isinstance(live, list):
+            names = [dig(each, "name") for each in live] if isinstance(live, list) else []
+            if (name := dig(item, "name")) is not None:
+                part = str(names.index(name)) if name in names else "-"
+            if _get(live, part) is _ABSENT:
+                return None, _ABSENT
+            key = int(part)
+        keys.append(key)
+        wanted, live = item, _get(live, part)
+    return keys, live
+
+
+def _get(node: Any, part: str) -> Any:
+    if isinstance(node, list):
+        return node[int(part)] if part.isascii() and part.isdigit() and int(part) < len(node) else _ABSENT
+    return node.get(part, _ABSENT) if isinstance(node, dict) else _ABSENT
+
+
+def _put(node: Any, pointer: Pointer, value: Any) -> None:
+    """Set a field, or remove it. Maps on the way are created; list items are not."""
+    for depth, part in enumerate(pointer[:-1]):
+        if isinstance(node, dict) and node.get(part) is None and value is not _ABSENT:
+            if any(later.isdigit() for later in pointer[depth + 1 :]):
+                return
+            node[part] = {}
+        node = _get(node, part)
+    last = pointer[-1]
+    if isinstance(node, dict) and value is _ABSENT:
+        node.pop(last, None)
+    elif isinstance(node, dict):
+        node[last] = value
+    elif value is not _ABSENT and _get(node, last) is not _ABSENT:
+        node[int(last)] = value

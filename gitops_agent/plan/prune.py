@@ -1,0 +1,146 @@
+"""What becomes of the objects that a Source applied and no longer renders. Each guard is a rule with its reason."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gitops_agent.model.apply_spec import ApplySpec
+from gitops_agent.model.changes import Action
+from gitops_agent.model.markers import APPLY, PRUNE, Markers
+from gitops_agent.model.objects import CRD, NAMESPACE, GroupKind, Ref
+from gitops_agent.model.record import Hold
+from gitops_agent.model.source import SourceId
+
+GUARDED = frozenset((NAMESPACE, CRD, GroupKind("", "PersistentVolumeClaim"), GroupKind("", "PersistentVolume")))
+_MANY = 10
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """An object that this agent provably applied for the Source, and that its render lacks."""
+
+    ref: Ref
+    uid: str
+    markers: Markers
+    terminating: bool = False
+    heirs: tuple[SourceId, ...] = ()
+    """Other Sources that render it now."""
+    possible_heirs: tuple[SourceId, ...] = ()
+    """Other Sources that changed and cannot be rendered."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    spec: ApplySpec
+    now: datetime
+    size: int = 0
+    """How many objects the Source had."""
+    holds: Mapping[Ref, Hold] = field(default_factory=dict)
+    approved: int = 0
+    """Holds up to this serial are approved."""
+    next_serial: int = 1
+    teardown: bool = False
+    """The Source itself is being deleted."""
+    purge: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    leftover: Leftover
+    action: Action
+    reason: str = ""
+    hold: Hold | None = None
+    """What to remember. An approved hold is remembered until the object has gone."""
+
+
+Occupant = Callable[[Ref, frozenset[Ref]], str]
+"""Given a Namespace or CRD and the objects that are going, names something that would be lost with it."""
+
+
+def judge_leftovers(leftovers: Sequence[Leftover], at: Situation, occupant: Occupant) -> list[Verdict]:
+    stays = {item.ref: reason for item in leftovers if (reason := reason_to_stay(item, at))}
+    fresh = sum(item.ref not in stays and not item.terminating and not _lasting_hold(item, at) for item in leftovers)
+    verdicts = [
+        Verdict(item, Action.SKIPPED, stays[item.ref], _lasting_hold(item, at))
+        if item.ref in stays
+        else _delete_or_hold(item, at, fresh)
+        for item in leftovers
+    ]
+    going = frozenset(verdict.leftover.ref for verdict in verdicts if verdict.action is Action.DELETED)
+    return [_spare_occupied(verdict, at, going, occupant) for verdict in verdicts]
+
+
+def reason_to_stay(item: Leftover, at: Situation) -> str:
+    return next(_reasons_to_stay(item, at), "")
+
+
+def _reasons_to_stay(item: Leftover, at: Situation) -> Iterator[str]:
+    markers = item.markers
+    if at.teardown and at.spec.deletion_policy == "Orphan":
+        yield "deletionPolicy is Orphan"
+    if not at.teardown and not at.spec.prune:
+        yield "it has left the render, but prune is off"
+    if markers.keep:
+        yield f"kept by {markers.keep}"
+    if markers.apply == "ignore":
+        yield f"kept by {APPLY}: ignore"
+    if markers.prune == "on-delete" and not at.teardown:
+        yield f"kept by {PRUNE}: on-delete"
+    if markers.paused(at.now):
+        yield f"paused until {markers.paused_until:%Y-%m-%dT%H:%M:%S%z}"
+    if item.heirs:
+        yield f"handed over to Source {item.heirs[0]}, which now renders it"
+    if at.teardown and item.ref.group_kind in GUARDED and not at.purge and markers.prune != "allowed":
+        yield f"a {item.ref.kind} is only deleted with --purge"
+
+
+def _delete_or_hold(item: Leftover, at: Situation, fresh: int) -> Verdict:
+    earlier = _earlier_hold(item, at)
+    if item.terminating:
+        return Verdict(item, Action.DELETED)
+    if earlier and earlier.serial <= at.approved:
+        return Verdict(item, Action.DELETED, "approved", earlier)
+    if not at.teardown and item.markers.prune != "allowed":
+        if lasting := _lasting_hold(item, at):
+            return Verdict(item, Action.HELD, lasting.reason, lasting)
+        if at.spec.prune_guard and item.ref.group_kind in GUARDED:
+            return _held(item, at, f"deleting a {item.ref.kind} can destroy data", lasting=True)
+        if at.spec.prune_guard and fresh > _MANY and fresh * 2 > at.size:
+            return _held(item, at, f"one sync would delete {fresh} of {max(at.size, fresh)} objects", lasting=True)
+    if item.possible_heirs:
+        reason = f"it may have moved to Source {item.possible_heirs[0]}, which changed and cannot be rendered"
+        return _held(item, at, reason, lasting=False)
+    return Verdict(item, Action.DELETED)
+
+
+def _spare_occupied(verdict: Verdict, at: Situation, going: frozenset[Ref], occupant: Occupant) -> Verdict:
+    """Deleting a Namespace or a CRD deletes all that is in it, whatever protects those objects."""
+    item = verdict.leftover
+    if verdict.action is not Action.DELETED or item.terminating or item.ref.group_kind not in (NAMESPACE, CRD):
+        return verdict
+    if not (inside := occupant(item.ref, going)):
+        return verdict
+    reason = f"deleting it would also delete {inside}"
+    if at.teardown:
+        return Verdict(item, Action.SKIPPED, reason)
+    return _held(item, at, reason, lasting=at.spec.prune_guard and item.markers.prune != "allowed")
+
+
+def _held(item: Leftover, at: Situation, reason: str, *, lasting: bool) -> Verdict:
+    """A hold that was approved and is held again needs a new approval."""
+    earlier = _earlier_hold(item, at)
+    serial = earlier.serial if earlier and earlier.serial > at.approved else at.next_serial
+    return Verdict(item, Action.HELD, reason, Hold(item.uid, serial, reason, lasting))
+
+
+def _earlier_hold(item: Leftover, at: Situation) -> Hold | None:
+    """An approval is for the object that was held, not for a later one of the same name."""
+    hold = at.holds.get(item.ref)
+    if hold and hold.uid != item.uid:
+        return hold._replace(uid=item.uid, serial=at.next_serial)
+    return hold
+
+
+def _lasting_hold(item: Leftover, at: Situation) -> Hold | None:
+    hold = _earlier_hold(item, at)
+    return hold if hold and hold.lasting else None

@@ -1,0 +1,122 @@
+"""What the other Sources render now, so that an object is neither taken from its owner nor deleted while it moves."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from gitops_agent.cluster.sources import crd_installed, source_ref
+from gitops_agent.fetch.fetcher import pinned, repository_key
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.errors import AgentError, Reason
+from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan.desired import rendered_refs
+from gitops_agent.plan.health import condition
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rendering import current_render
+from gitops_agent.reconcile.run import Run
+from gitops_agent.render.renderer import input_digest
+
+_HOLDS_NOTHING = (Reason.EMPTY_RENDER, Reason.PATH_NOT_FOUND)
+
+
+@dataclass(frozen=True)
+class _Claim:
+    refs: frozenset[Ref] = frozenset()
+    failure: Reason | None = None
+    """Only the reason: the message is another tenant's business."""
+    artifact: Artifact | None = None
+
+
+def objection(job: Job, ref: Ref, owner: SourceId) -> str:
+    """Why the Source may not take `ref` from `owner`; nothing if the owner has gone, or has let go of it."""
+    both = f"it belongs to Source {owner}, and Source {job.source.id} renders it too"
+    try:
+        obj = job.run.sources.get(owner) or job.run.memo.get(("source", owner), lambda: _read(job.run, owner))
+    except ApiError:
+        return f"{both}; this account may not read the owner, so the owner keeps it"
+    if obj is None or obj["metadata"].get("deletionTimestamp"):
+        return ""
+    claim = _claim(job.run, obj)
+    if claim.failure and claim.failure not in _HOLDS_NOTHING:
+        return f"{both}; the owner cannot be rendered just now ({claim.failure}), so it keeps the object"
+    return f"{both}; remove it from one of them" if ref in claim.refs else ""
+
+
+def find_heirs(job: Job, refs: Collection[Ref]) -> dict[Ref, tuple[tuple[SourceId, ...], tuple[SourceId, ...]]]:
+    """For each object: the Sources that render it now, and those that may but cannot be rendered."""
+    heirs: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
+    possible: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
+    remembered = job.ledger.record.heirs
+    for other, same_repository in _candidates(job) if refs else ():
+        claim = _claim(job.run, other.obj)
+        suspect = claim.failure is not None and same_repository and _has_changed(job, other, claim)
+        for ref in refs:
+            if ref in claim.refs:
+                heirs[ref].append(other.id)
+            elif suspect or (claim.failure and other.id in remembered.get(ref, ())):
+                possible[ref].append(other.id)
+    return {ref: (tuple(heirs[ref]), tuple(possible[ref])) for ref in refs}
+
+
+def others_objects(job: Job) -> Iterator[tuple[Ref, str]]:
+    """The other Sources themselves and all that they have applied, each with a description."""
+    for other in _others(job):
+        yield source_ref(other.id), f"Source {other.id}"
+        yield from ((ref, f"{ref} of Source {other.id}") for ref in Job(job.run, other).ledger.record.entries)
+
+
+def _candidates(job: Job) -> Iterator[tuple[Source, bool]]:
+    """The Sources of the same repository, and any other that is in this run or has been asking for an object."""
+    repository = repository_key(job.spec)
+    waited_for = {heir for heirs in job.ledger.record.heirs.values() for heir in heirs}
+    for other in _others(job):
+        same_repository = repository_key(other.spec) == repository
+        asking = condition(other.obj, "Ready").get("reason") == Reason.OWNERSHIP_CONFLICT
+        if same_repository or asking or other.id in job.run.selected or other.id in waited_for:
+            yield other, same_repository
+
+
+def _others(job: Job) -> Iterator[Source]:
+    for other, obj in sorted(job.run.sources.items()):
+        if other != job.source.id and not obj["metadata"].get("deletionTimestamp"):
+            try:
+                yield parse_source(obj)
+            except AgentError:
+                continue  # It can apply nothing.
+
+
+def _read(run: Run, source: SourceId) -> Obj | None:
+    return run.cluster.get(source_ref(source)) if crd_installed(run.cluster) else None
+
+
+def _claim(run: Run, obj: Obj) -> _Claim:
+    def compute() -> _Claim:
+        artifact = None
+        try:
+            job = Job(run, parse_source(obj))
+            artifact = run.artifacts.fetch(job.source)
+            manifests = current_render(job, artifact).render.manifests
+        except AgentError as error:
+            return _Claim(failure=error.reason, artifact=artifact)
+        return _Claim(rendered_refs(manifests, job.source, job.cluster.catalog), artifact=artifact)
+
+    return run.memo.get(("claim", SourceId.of(obj), obj["metadata"].get("generation")), compute)
+
+
+def _has_changed(job: Job, other: Source, claim: _Claim) -> bool:
+    """Whether a broken Source's files changed since this one last synced. If not, nothing can have moved there."""
+    if claim.artifact is None:
+        # A Source that has never fetched anything holds nothing; and a repository that has gone must not block removal.
+        return bool(job.revision and dig(other.obj, "status", "lastAttemptedRevision"))
+    now = input_digest(claim.artifact.root, other, job.run.limits)
+    try:
+        earlier = pinned(other.spec, dig(job.source.obj, "status", "lastAppliedRevision", default=""))
+        if earlier is not None and job.revision in ("", claim.artifact.revision):
+            before = job.run.artifacts.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
+            return now != input_digest(before.root, other, job.run.limits)
+        stored = Job(job.run, other).ledger.trusted_snapshot()
+    except AgentError:
+        return True
+    return now != stored.inputs if stored else claim.failure not in _HOLDS_NOTHING

@@ -1,0 +1,111 @@
+"""Deletes objects in the reverse of the order they are applied in. Nobody's finalizer is ever removed."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.changes import Action, Change, count
+from gitops_agent.model.errors import Reason, TemporaryError, listing
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plan.order import Rank, deletion_order, is_built_in, rank
+from gitops_agent.plan.prune import Leftover
+from gitops_agent.reconcile.job import Job
+
+_ATTEMPTS = 8
+
+
+def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spare: Callable[[Obj], str]) -> None:
+    """`spare` gives a reason not to delete an object that has changed since it was `seen`."""
+    job.stage("prune", len(going))
+    groups = deletion_order(going, lambda item: (item.ref, item.markers))
+    lingering: list[Leftover] = []
+    failed: list[Change] = []
+    for number, group in enumerate(groups):
+        # A custom resource that is still there needs its operator, and a namespace would take any failure with it.
+        if any(not is_built_in(c.ref.group_kind) or rank(group[0].ref) is Rank.DEFINITIONS for c in failed):
+            for item in group:
+                job.report(Change(item.ref, Action.SKIPPED, f"not deleted while {failed[0].ref} is still there"))
+            continue
+        for item, change in zip(group, job.each(lambda item: _delete(job, seen[item.ref], spare), group), strict=True):
+            if change is None:
+                lingering.append(item)
+            elif _finish(job, change).action is Action.FAILED:
+                failed.append(change)
+        if number < len(groups) - 1 and (custom := [i for i in lingering if not is_built_in(i.ref.group_kind)]):
+            failed += _wait_gone(job, custom)
+            lingering = [item for item in lingering if item not in custom]
+    if job.spec.wait:
+        failed += _wait_gone(job, lingering)
+    else:
+        for item in lingering:  # It stays in the record until it is seen to have gone.
+            job.report(
+                Change(item.ref, Action.SKIPPED if item.terminating else Action.DELETED, "it is still terminating")
+            )
+    if failed:
+        lines = [f"cannot delete {change.ref}: {change.note}" for change in failed]
+        raise TemporaryError(Reason.PRUNE_FAILED, listing(f"{count(len(lines), 'deletion')} failed", lines))
+
+
+def _delete(job: Job, live: Obj, spare: Callable[[Obj], str]) -> Change | None:
+    """None if the object lingers. The preconditions make sure that what is deleted is what was judged."""
+    ref, uid = Ref.of(live), live["metadata"]["uid"]
+    for _ in range(_ATTEMPTS):
+        job.check()
+        if live["metadata"].get("deletionTimestamp"):
+            return None
+        try:
+            try:
+                version, policy = live["metadata"]["resourceVersion"], job.spec.propagation_policy
+                left = job.cluster.delete(ref, uid=uid, version=version, propagation=policy)
+                return None if left and left["metadata"].get("deletionTimestamp") else Change(ref, Action.DELETED)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            now = job.cluster.get(ref, metadata_only=True)
+        except ApiError as error:
+            return Change(ref, Action.FAILED, error.message)
+        if now is None:
+            return Change(ref, Action.DELETED)
+        if now["metadata"]["uid"] != uid or applied_for(now) != job.source.id:
+            return Change(ref, Action.SKIPPED, "someone else has taken it over")
+        if why := spare(now):
+            return Change(ref, Action.SKIPPED, why)
+        live = now
+    return Change(ref, Action.FAILED, "something keeps changing it")
+
+
+def _wait_gone(job: Job, items: Sequence[Leftover]) -> list[Change]:
+    """The failures of those that are stuck."""
+    stuck: list[tuple[Leftover, Obj]] = []
+    for _ in job.polls(job.source.timeout) if items else ():
+        found = zip(items, job.each(lambda item: _look(job, item), items), strict=True)
+        stuck = []
+        for item, live in found:
+            if live:
+                stuck.append((item, live))
+            else:
+                _finish(job, Change(item.ref, Action.DELETED))
+        if not (items := [item for item, _ in stuck]):
+            break
+        job.progress(0, f"waiting for {items[0].ref} to go")
+    return [_finish(job, Change(item.ref, Action.FAILED, _why_stuck(job, live))) for item, live in stuck]
+
+
+def _look(job: Job, item: Leftover) -> Obj | None:
+    live = job.cluster.get(item.ref) if job.cluster.catalog.find(item.ref.group_kind) else None
+    return live if live and live["metadata"]["uid"] == item.uid else None
+
+
+def _why_stuck(job: Job, live: Obj) -> str:
+    status = live.get("status") if live["kind"] == "Namespace" else None
+    causes = [each["message"] for each in (status or {}).get("conditions") or [] if each["status"] == "True"]
+    causes += [f"it waits for the finalizer {name}" for name in live["metadata"].get("finalizers") or []]
+    return "; ".join([f"it is still terminating after {job.spec.timeout}", *causes])
+
+
+def _finish(job: Job, change: Change) -> Change:
+    if change.action is Action.DELETED:
+        job.ledger.forget(change.ref)
+    job.report(change)
+    job.progress(1)
+    return change

@@ -1,0 +1,133 @@
+"""Works out what to do about one object, by asking the server what an apply would make of it. Writes nothing."""
+
+from dataclasses import replace
+
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.changes import Action
+from gitops_agent.model.errors import Reason
+from gitops_agent.model.objects import CRD, Obj, Ref
+from gitops_agent.model.record import Entry
+from gitops_agent.plan import crds, evidence, ignore, rejections
+from gitops_agent.plan.compare import differs
+from gitops_agent.plan.desired import Desired, request_body
+from gitops_agent.plan.intent import (
+    Intent,
+    hand_markers,
+    has_run,
+    invalid,
+    reason_not_to_recreate,
+    reason_to_skip,
+    refused,
+)
+from gitops_agent.plan.takeover import Takeover, after_takeover, plan_takeover, replacement
+from gitops_agent.reconcile.claims import objection
+from gitops_agent.reconcile.job import Job
+
+
+def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
+    """The intent, where the live object's metadata is enough to know it."""
+    if why := reason_to_skip(item, live, job.spec, job.now):
+        return Intent(item, Action.SKIPPED, why)
+    if item.mistakes:
+        return invalid(item, "; ".join(item.mistakes))
+    entry = job.ledger.record.entries.get(item.ref)
+    if live is None:
+        if has_run(item, entry):
+            return Intent(item, Action.UNCHANGED, "it has run, and its time to live is over", entry=entry)
+        return Intent(item, Action.CREATED, body=ignore.for_creation(request_body(item)))
+    owner = evidence.applied_for(live)
+    if owner not in (None, job.source.id) and (why := objection(job, item.ref, owner)):
+        return Intent(item, Action.FAILED, why, reason=Reason.OWNERSHIP_CONFLICT)
+    as_left = entry and entry.digest == item.digest and evidence.untouched(live, entry.fingerprint)
+    if as_left and owner == job.source.id and not takeover_for(job, item, item.obj, live, set()):
+        return Intent(item, Action.UNCHANGED, entry=entry)
+    return None
+
+
+def examine(job: Job, item: Desired) -> Intent:
+    """From a fresh look at the object. The intent to create one is not validated."""
+    live = None
+    try:
+        live = job.cluster.get(item.ref, item.obj["apiVersion"])
+        if intent := settle(job, item, live):
+            return intent
+        assert live
+        return _compare(job, item, live)
+    except ApiError as error:
+        return refused(item, error, live)
+
+
+def validate_creation(job: Job, intent: Intent) -> Intent:
+    assert intent.body
+    try:
+        return replace(intent, expected=job.cluster.apply(intent.body, dry_run=True))
+    except ApiError as error:
+        return refused(intent.item, error)
+
+
+def refusal_to_create(job: Job, body: Obj) -> ApiError | None:
+    """The server validates before it looks for an object of the same name, so "already exists" means valid."""
+    try:
+        job.cluster.create(body, dry_run=True)
+    except ApiError as error:
+        return None if error.status == 409 else error
+    return None
+
+
+def takeover_for(job: Job, item: Desired, body: Obj, live: Obj, ignored: set[tuple[str, ...]]) -> Takeover | None:
+    merge = "merge" in (item.markers.apply, hand_markers(live, job.spec).apply)
+    return plan_takeover(body, live, job.spec, ignored, merge=merge)
+
+
+def _compare(job: Job, item: Desired, live: Obj) -> Intent:
+    is_crd = item.ref.group_kind == CRD
+    if is_crd and (why := crds.dropped_versions(item.obj, live)):
+        return invalid(item, why)
+    body, ignored = ignore.for_update(request_body(item), live, job.spec.ignore)
+    takeover = takeover_for(job, item, body, live, ignored)
+    try:
+        expected = _after_takeover(job, body, live, takeover) if takeover else job.cluster.apply(body, dry_run=True)
+    except ApiError as error:
+        if rejections.is_immutable(error):
+            return _recreation(job, item, live, error)
+        raise
+    if takeover or differs(live, expected) or evidence.applied_for(live) != job.source.id:
+        note = crds.crd_difference(live, expected) if is_crd else ""
+        return Intent(item, Action.CONFIGURED, note, body, live, expected, takeover)
+    owns_all = evidence.our_fields(expected) <= evidence.our_fields(live)
+    return Intent(item, Action.UNCHANGED, entry=Entry(item.digest, evidence.fingerprint(live, owns_all=owns_all)))
+
+
+def _after_takeover(job: Job, body: Obj, live: Obj, takeover: Takeover) -> Obj:
+    """The result is worked out here, and then a dry-run update has the server default and validate it."""
+    failure = None
+    try:
+        guess = after_takeover(job.cluster.apply(body, dry_run=True), takeover)
+    except ApiError as error:
+        if error.status != 422:
+            raise
+        failure, guess = error, replacement(body, live, takeover)
+    # Without a resource version the update would be refused for some kinds, and with an old one for all.
+    for _ in range(3):
+        try:
+            version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            return job.cluster.replace(guess | {"metadata": guess["metadata"] | version}, dry_run=True)
+        except ApiError as error:
+            if error.status not in (403, 409):
+                raise
+            if error.status == 403:
+                break  # The account may patch but not update.
+            live = job.cluster.get(Ref.of(live), metadata_only=True) or live
+    if failure:
+        raise failure
+    return guess
+
+
+def _recreation(job: Job, item: Desired, live: Obj, error: ApiError) -> Intent:
+    if why := reason_not_to_recreate(item, live, job.spec):
+        return refused(item, error, live, why)
+    body = ignore.for_creation(request_body(item))
+    if (refusal := refusal_to_create(job, body)) and not rejections.collides_with_itself(refusal, live):
+        return refused(item, refusal, live, "it is not recreated until its replacement is valid")
+    fields = ", ".join(field for field, _ in error.causes)
+    return Intent(item, Action.CONFIGURED, f"recreated, as {fields} is immutable", body, live, body, recreate=True)

@@ -1,0 +1,88 @@
+"""A Source's record and snapshots in the cluster, and how far they can be trusted."""
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.vault import Vault, digest_of
+from gitops_agent.model.markers import APPROVED_HOLDS
+from gitops_agent.model.objects import Ref, annotations
+from gitops_agent.model.record import Entry, Hold, Record
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.model.source import Source
+from gitops_agent.plan.conditions import held_in
+
+_RECORD = "record"
+_SNAPSHOTS_KEPT = 5
+
+
+class Ledger:
+    def __init__(self, cluster: Cluster, source: Source) -> None:
+        self._vault = Vault(cluster, source.id)
+        self._status = source.obj.get("status") or {}
+        self._stored = self._vault.read(_RECORD)
+        found = Record.decode(self._stored) if self._stored else None
+        self.record = found or Record()
+        self._loaded: dict[str, Snapshot | None] = {}
+        self._dropped = False
+        vouched = self._status.get("recordDigest")
+        self.lost = vouched is not None and (found is None or vouched != self.digest)
+        """The record is missing, or is not the one that the status knows. It may lack whole kinds."""
+        self.complete = found is not None and not self.lost
+        """False until the live objects have been searched for what the record lacks."""
+        self.snapshot_digest: str = self._status.get("snapshotDigest") or ""
+        given = annotations(source.obj).get(APPROVED_HOLDS, "")
+        self.approved = int(given) if given.isascii() and given.isdigit() and len(given) < 16 else 0
+        """The serial of the newest hold that a person has approved."""
+        if not self.complete:
+            self._distrust()
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self._stored) if self._stored else ""
+
+    def trusted_snapshot(self) -> Snapshot | None:
+        """Only one that the status vouches for: writing a Secret takes fewer rights than the agent applies it with."""
+        return self.snapshot(self.snapshot_digest) if self.snapshot_digest else None
+
+    def snapshot(self, digest: str) -> Snapshot | None:
+        if digest not in self._loaded:
+            data = self._vault.read(_item(digest))
+            self._loaded[digest] = Snapshot.decode(data) if data and digest_of(data) == digest else None
+        return self._loaded[digest]
+
+    def keep_snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot != self.trusted_snapshot():
+            data = snapshot.encode()
+            self.snapshot_digest = digest_of(data)
+            self._vault.write(_item(self.snapshot_digest), data)
+            self._loaded[self.snapshot_digest] = snapshot
+        record = self.record
+        digests = list(dict.fromkeys([self.snapshot_digest, *record.snapshots]))
+        record.snapshots = [d for n, d in enumerate(digests) if n < _SNAPSHOTS_KEPT or d == record.healthy_snapshot]
+        self._dropped |= record.snapshots != digests or self.lost
+
+    def unapproved_holds(self) -> dict[Ref, Hold]:
+        return {ref: hold for ref, hold in self.record.holds.items() if hold.serial > self.approved or not hold.uid}
+
+    def forget(self, ref: Ref) -> None:
+        for table in (self.record.entries, self.record.holds, self.record.heirs, self.record.kept):
+            table.pop(ref, None)
+
+    def save(self) -> None:
+        if self.complete and (data := self.record.encode()) != self._stored:
+            self._vault.write(_RECORD, data)
+            self._stored = data
+        if self._dropped:
+            self._vault.keep_only({_RECORD, *map(_item, self.record.snapshots)})
+            self._dropped = False
+
+    def erase(self) -> None:
+        self._vault.keep_only(())
+
+    def _distrust(self) -> None:
+        record = self.record
+        record.entries = {ref: Entry(entry.digest) for ref, entry in record.entries.items()}
+        for held in held_in(self._status):
+            record.holds.setdefault(held.ref, Hold("", 0, held.note, lasting=True))
+
+
+def _item(digest: str) -> str:
+    return f"snapshot-{digest[7:19]}"

@@ -1,0 +1,76 @@
+"""One sync of one Source, from start to end."""
+
+from collections.abc import Sequence
+
+from gitops_agent.model.changes import Outcome
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.record import Entry
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan.desired import desired_objects
+from gitops_agent.plan.health_checks import compile_checks
+from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.planning import plan_apply
+from gitops_agent.reconcile.pruning import note_rendered, prune
+from gitops_agent.reconcile.rendering import current_render
+from gitops_agent.reconcile.run import Run
+from gitops_agent.reconcile.status import Status
+from gitops_agent.reconcile.survey import take_survey
+from gitops_agent.reconcile.waiting import wait_healthy
+
+
+def sync_source(run: Run, obj: Obj) -> Outcome:
+    """Never raises: a failure is the outcome's error, and the Source's status."""
+    status, job, error = Status(run, obj), None, None
+    try:
+        job = Job(run, parse_source(obj))
+        status.begin()
+        _sync(job, status)
+    except Exception as caught:
+        error = AgentError.of(caught)
+    outcome = status.end(job, error)
+    run.observer.finished(outcome)
+    return outcome
+
+
+def _sync(job: Job, status: Status) -> None:
+    """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
+    compile_checks(job.spec.health_checks)
+
+    job.stage("fetch")
+    artifact = job.run.artifacts.fetch(job.source)
+    job.revision = artifact.revision
+
+    job.stage("render")
+    snapshot = current_render(job, artifact)
+    desired = desired_objects(snapshot.render.manifests, job.source, job.cluster.catalog)
+
+    survey = take_survey(job, [item.ref for item in desired])
+    intents = plan_apply(job, desired, survey)
+    refuse_invalid(job, intents)
+
+    if job.run.preview:
+        applied = preview_all(job, intents)
+    else:
+        _write_ahead(job, snapshot, intents)
+        status.applying(job, writes=any(intent.writes for intent in intents))
+        applied = apply_all(job, intents)
+        if job.spec.wait:
+            wait_healthy(job, applied)
+
+    prune(job, {intent.item.ref for intent in applied}, survey)
+    job.ledger.record.size = len(desired)
+    job.ledger.record.healthy_snapshot = job.ledger.snapshot_digest
+
+
+def _write_ahead(job: Job, snapshot: Snapshot, intents: Sequence[Intent]) -> None:
+    """Objects are recorded before they are applied, so that a crash leaks none."""
+    job.check()
+    job.ledger.keep_snapshot(snapshot)
+    note_rendered(job, intents)
+    job.ledger.record.entries |= {intent.item.ref: Entry() for intent in intents if intent.writes}
+    if any(intent.writes for intent in intents):
+        job.ledger.save()

@@ -1,0 +1,104 @@
+"""Gathers the evidence about what has left a render, and deletes what the rules allow."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache
+
+from gitops_agent.cluster.sources import source_ref
+from gitops_agent.model.changes import Action, Change
+from gitops_agent.model.markers import read_markers
+from gitops_agent.model.objects import NAMESPACE, Obj, Ref
+from gitops_agent.plan.intent import Intent
+from gitops_agent.plan.prune import Leftover, Occupant, Situation, Verdict, judge_leftovers, reason_to_stay
+from gitops_agent.reconcile.claims import find_heirs, others_objects
+from gitops_agent.reconcile.deleting import delete_all
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.survey import Survey
+
+
+def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
+    """An object that is rendered again is no longer waiting to go."""
+    record = job.ledger.record
+    for intent in intents:
+        ref = intent.item.ref
+        record.holds.pop(ref, None)
+        record.heirs.pop(ref, None)
+        record.kept.pop(ref, None)
+        if intent.item.markers.keep and ref in record.entries and intent.action is Action.SKIPPED:
+            record.kept[ref] = intent.item.markers.keep
+
+
+def prune(job: Job, rendered: Collection[Ref], survey: Survey) -> None:
+    at = situation(job, survey)
+    carry_out_verdicts(job, plan_prune(job, rendered, survey, at), survey, at)
+    if job.spec.prune:
+        job.warnings += [f"pruning is incomplete: cannot list {kind}: {why}" for kind, why in survey.unlisted.items()]
+
+
+def situation(job: Job, survey: Survey) -> Situation:
+    record, approved = job.ledger.record, job.ledger.approved
+    # New holds are numbered above any approval, so none can be approved in advance.
+    next_serial = max(record.hold_serial, approved) + 1
+    return Situation(job.spec, job.now, record.size or len(survey.owned), dict(record.holds), approved, next_serial)
+
+
+def plan_prune(job: Job, rendered: Collection[Ref], survey: Survey, at: Situation) -> list[Verdict]:
+    for ref in list(job.ledger.record.entries):
+        if ref not in rendered and ref not in survey.owned and ref.group_kind in survey.listed:
+            job.ledger.forget(ref)
+    # One object can be served under two groups.
+    in_use = {live["metadata"]["uid"] for ref in rendered if (live := survey.seen.get(ref))}
+    left = [live for ref, live in survey.owned.items() if ref not in rendered and live["metadata"]["uid"] not in in_use]
+    leftovers = [as_leftover(job, live) for live in left]
+    heirs = find_heirs(job, [item.ref for item in leftovers if not item.terminating and not reason_to_stay(item, at)])
+    for index, item in enumerate(leftovers):
+        if item.ref in heirs:
+            leftovers[index] = replace(item, heirs=heirs[item.ref][0], possible_heirs=heirs[item.ref][1])
+    return judge_leftovers(leftovers, at, _occupant(job, rendered, at))
+
+
+def as_leftover(job: Job, live: Obj) -> Leftover:
+    ref, markers = Ref.of(live), read_markers(live, job.spec.selectors)
+    keep = markers.keep or job.ledger.record.kept.get(ref, "")
+    if job.spec.create_namespace and ref == Ref(*NAMESPACE, "", job.source.target_namespace):
+        keep = keep or "spec.createNamespace"
+    meta = live["metadata"]
+    return Leftover(ref, meta["uid"], replace(markers, keep=keep), terminating=bool(meta.get("deletionTimestamp")))
+
+
+def carry_out_verdicts(job: Job, verdicts: Sequence[Verdict], survey: Survey, at: Situation) -> None:
+    record = job.ledger.record
+    for verdict in verdicts:
+        item = verdict.leftover
+        record.holds.pop(item.ref, None)
+        record.heirs.pop(item.ref, None)
+        if verdict.hold:
+            record.holds[item.ref] = verdict.hold
+            record.hold_serial = max(record.hold_serial, verdict.hold.serial)
+        if item.heirs or item.possible_heirs:
+            record.heirs[item.ref] = item.heirs + item.possible_heirs
+        if job.run.preview and verdict.action is not Action.SKIPPED:
+            job.report(Change(item.ref, verdict.action, verdict.reason, before=job.cluster.get(item.ref)))
+        elif verdict.action is not Action.DELETED:
+            job.report(Change(item.ref, verdict.action, verdict.reason))
+    if not job.run.preview and (going := [v.leftover for v in verdicts if v.action is Action.DELETED]):
+        delete_all(job, going, survey.owned, lambda live: reason_to_stay(as_leftover(job, live), at))
+
+
+def _occupant(job: Job, rendered: Collection[Ref], at: Situation) -> Occupant:
+    @cache
+    def residents() -> list[tuple[Ref, str]]:
+        own = [(ref, str(ref)) for ref in (*rendered, *job.ledger.record.entries)]
+        itself = [] if at.teardown else [(source_ref(job.source.id), "this Source")]
+        return [*own, *itself, *others_objects(job)]
+
+    def occupant(container: Ref, going: frozenset[Ref]) -> str:
+        served = job.cluster.catalog.kinds
+        kinds = {kind for kind, resource in served.items() if f"{resource.plural}.{kind.group}" == container.name}
+        for ref, description in residents():
+            inside = ref.namespace == container.name if container.group_kind == NAMESPACE else ref.group_kind in kinds
+            if inside and ref not in going and ref.group_kind in served and job.cluster.get(ref, metadata_only=True):
+                return description
+        return ""
+
+    return occupant

@@ -1,0 +1,87 @@
+"""The one place where a Source's status is written, and where an error becomes an outcome."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from gitops_agent.cluster.sources import write_status
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.changes import Action, Change, Outcome
+from gitops_agent.model.errors import AgentError, Reason, TemporaryError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import SourceId
+from gitops_agent.plan import conditions
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.run import Run
+from gitops_agent.system.redaction import redact
+
+
+class Status:
+    """Writes only what differs, and nothing in a preview."""
+
+    def __init__(self, run: Run, obj: Obj) -> None:
+        self._run = run
+        self._obj = obj
+        self._generation: int = obj["metadata"].get("generation", 0)
+        self._current: Obj = obj.get("status") or {}
+
+    def begin(self) -> None:
+        """A routine sync of a known spec shows as Processing only once it has something to do."""
+        if self._current.get("observedGeneration") != self._generation:
+            self._write(conditions.processing(self._current, self._generation, "", datetime.now(UTC)))
+
+    def applying(self, job: Job, *, writes: bool) -> None:
+        status = self._current | _digests(job)
+        if writes or job.revision != self._current.get("lastAttemptedRevision"):
+            status = conditions.processing(status, self._generation, job.revision, datetime.now(UTC))
+        if writes or status.get("snapshotDigest") != self._current.get("snapshotDigest"):
+            self._write(status)
+
+    def deleting(self, job: Job, message: str) -> None:
+        status, changes = self._current | _digests(job), list(job.changes.values())
+        self._write(conditions.deleting(status, self._generation, redact(message), changes, datetime.now(UTC)))
+
+    def end(self, job: Job | None, error: AgentError | None) -> Outcome:
+        outcome = outcome_of(SourceId.of(self._obj), job, error)
+        if self._run.preview or not self._run.may_write():
+            return outcome
+        try:
+            status, held = self._current, list(outcome.changes)
+            if job and job.has_ledger:
+                job.ledger.save()
+                status = status | _digests(job)
+                if error:
+                    held = [
+                        Change(ref, Action.HELD, hold.reason) for ref, hold in job.ledger.unapproved_holds().items()
+                    ]
+            elif error:
+                held = conditions.held_in(status)
+            self._write(conditions.finished(status, self._generation, outcome, held, datetime.now(UTC)))
+        except AgentError as failure:
+            if not error:
+                message = redact(f"{outcome.message}, but cannot record that: {failure.message}")
+                return replace(outcome, error=failure, message=message)
+        return outcome
+
+    def _write(self, status: Obj) -> None:
+        if self._run.preview or status == self._current:
+            return
+        try:
+            write_status(self._run.cluster, self._obj | {"status": self._current}, status)
+        except ApiError as error:
+            if error.status == 404 or "metadata.uid" in error.message:
+                raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
+            raise
+        self._current = status
+
+
+def outcome_of(source: SourceId, job: Job | None, error: AgentError | None) -> Outcome:
+    revision, warnings = (job.revision, tuple(map(redact, job.warnings))) if job else ("", ())
+    changes = tuple(replace(c, note=redact(c.note)) if c.note else c for c in (job.changes.values() if job else ()))
+    message = redact(error.message) if error else conditions.success_message(revision, changes, warnings)
+    return Outcome(source, revision, changes, message, error, warnings)
+
+
+def _digests(job: Job) -> Obj:
+    ledger = job.ledger
+    digests = {"snapshotDigest": ledger.snapshot_digest, "recordDigest": ledger.digest if ledger.complete else ""}
+    return {key: value for key, value in digests.items() if value}

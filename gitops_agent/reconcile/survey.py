@@ -1,0 +1,121 @@
+"""Finds out what is live, from metadata alone: one list by owner label for each kind, and a look for the rest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from gitops_agent.cluster.client import selector
+from gitops_agent.model.api_error import ApiError, KindNotServed
+from gitops_agent.model.markers import owner_labels
+from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
+from gitops_agent.model.record import Entry
+from gitops_agent.plan.evidence import applied_for, is_original
+from gitops_agent.reconcile.job import Job
+
+_WORTH_A_LIST = 4
+_LIST_AT_MOST = 500
+
+
+@dataclass
+class Survey:
+    owned: dict[Ref, Obj] = field(default_factory=dict)
+    """The objects that this agent provably applied for the Source."""
+    seen: dict[Ref, Obj | None] = field(default_factory=dict)
+    """Any object that was looked for; None if it is absent. What is not in here is unknown."""
+    listed: set[GroupKind] = field(default_factory=set)
+    unlisted: dict[GroupKind, str] = field(default_factory=dict)
+    """Kinds that may have objects to prune, and why they could not be listed."""
+
+
+def take_survey(job: Job, rendered: Collection[Ref]) -> Survey:
+    survey = Survey()
+    _find_owned(job, survey, rendered)
+    missing = [ref for ref in rendered if ref not in survey.seen]
+    _look_up(job, survey, [ref for ref in missing if ref.group_kind == NAMESPACE])
+    absent = {ref.name for ref, live in survey.seen.items() if ref.group_kind == NAMESPACE and live is None}
+    survey.seen |= {ref: None for ref in missing if ref.namespace in absent}
+    _look_up(job, survey, [ref for ref in missing if ref not in survey.seen])
+    return survey
+
+
+def list_labelled(job: Job, kind: GroupKind, namespaces: Collection[str], *, metadata_only: bool) -> list[Obj]:
+    """The objects with the Source's labels. An account that may not look everywhere looks in `namespaces`."""
+
+    def within(namespace: str) -> list[Obj]:
+        mine = selector(owner_labels(job.source.id))
+        return list(job.cluster.list(kind, namespace, labels=mine, metadata_only=metadata_only))
+
+    if len(namespaces) == 1 and job.ledger.complete:
+        return within(*namespaces)
+    try:
+        return within("")
+    except ApiError as error:
+        if error.status != 403 or not namespaces:
+            raise
+    return [obj for namespace in namespaces for obj in within(namespace)]
+
+
+def namespaces_by_kind(refs: Iterable[Ref]) -> dict[GroupKind, set[str]]:
+    found: dict[GroupKind, set[str]] = defaultdict(set)
+    for ref in refs:
+        found[ref.group_kind].add(ref.namespace)
+    return dict(found)
+
+
+def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
+    ledger = job.ledger
+    known = namespaces_by_kind((*rendered, *ledger.record.entries))
+    recorded = {ref.group_kind for ref in ledger.record.entries}
+    places = dict(known)
+    if ledger.lost:
+        # The record no longer says where to look, so look everywhere.
+        served = (kind for kind, resource in job.cluster.catalog.kinds.items() if {"list", "delete"} <= resource.verbs)
+        places |= {kind: known.get(kind, set()) | {job.source.target_namespace} for kind in served}
+
+    def look(kind: GroupKind) -> list[Obj] | ApiError:
+        try:
+            return list_labelled(job, kind, places[kind], metadata_only=True)
+        except ApiError as error:
+            return error
+
+    for kind, found in zip(places, job.each(look, places), strict=True):
+        if isinstance(found, ApiError):
+            if kind in recorded and not (isinstance(found, KindNotServed) and found.status == 404):
+                survey.unlisted[kind] = found.message
+            continue
+        survey.listed.add(kind)
+        for live in found:
+            survey.seen[ref := Ref.of(live)] = live
+            if applied_for(live) == job.source.id and (
+                ref in ledger.record.entries or (not ledger.complete and is_original(live))
+            ):
+                survey.owned[ref] = live
+                ledger.record.entries.setdefault(ref, Entry())
+    ledger.complete = True
+
+
+def _look_up(job: Job, survey: Survey, refs: Iterable[Ref]) -> None:
+    """Objects without the Source's labels may still exist, and belong to someone else."""
+    groups: dict[tuple[GroupKind, str], list[Ref]] = defaultdict(list)
+    for ref in refs:
+        groups[ref.group_kind, ref.namespace].append(ref)
+
+    def by_list(group: list[Ref]) -> dict[Ref, Obj | None]:
+        try:
+            page = job.cluster.list(group[0].group_kind, group[0].namespace, metadata_only=True, page=_LIST_AT_MOST)
+            found = {Ref.of(live): live for live in islice(page, _LIST_AT_MOST)}
+        except ApiError:
+            return {}
+        return {ref: found.get(ref) for ref in group if ref in found or len(found) < _LIST_AT_MOST}
+
+    def by_name(ref: Ref) -> dict[Ref, Obj | None]:
+        try:
+            return {ref: job.cluster.get(ref, metadata_only=True)}
+        except ApiError as error:
+            return {ref: None} if error.status == 404 else {}
+
+    for found in job.each(by_list, (group for group in groups.values() if len(group) >= _WORTH_A_LIST)):
+        survey.seen |= found
+    for found in job.each(by_name, (ref for group in groups.values() for ref in group if ref not in survey.seen)):
+        survey.seen |= found

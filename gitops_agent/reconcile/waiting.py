@@ -1,0 +1,147 @@
+"""Waits for CRDs to be served and for objects to be healthy, and finds out why when they are not."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.changes import count
+from gitops_agent.model.errors import PermanentError, Reason, TemporaryError, listing
+from gitops_agent.model.objects import POD, GroupKind, Obj, Ref, annotations, dig
+from gitops_agent.model.record import Entry
+from gitops_agent.model.source import SOURCE
+from gitops_agent.plan import causes
+from gitops_agent.plan.desired import Desired
+from gitops_agent.plan.health import HEALTHY, PVC, Health, has_health, judge
+from gitops_agent.plan.health_checks import Rules, compile_checks
+from gitops_agent.plan.intent import Intent, expires
+from gitops_agent.plan.scopes import defined_kind
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.survey import list_labelled, namespaces_by_kind
+
+_EXPLAINED = 10
+_STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
+
+
+def wait_served(job: Job, crds: Sequence[Desired]) -> None:
+    def unserved(crd: Desired) -> bool:
+        kind, versions = defined_kind(crd.obj), dig(crd.obj, "spec", "versions", default=[])
+        names = (f"{kind.group}/{version['name']}" for version in versions if version.get("served"))
+        return not all(job.cluster.catalog.find(kind, name) for name in names)
+
+    for attempt, _ in enumerate(job.polls(job.source.timeout)):
+        if attempt:
+            job.cluster.rediscover()
+        if not (crds := [crd for crd in crds if unserved(crd)]):
+            return
+        job.progress(0, f"waiting for {crds[0].ref} to be served")
+        live = job.cluster.get(crds[0].ref) if attempt >= 5 else None
+        if live and (health := judge(live)).state == "failed":
+            raise PermanentError(Reason.INVALID_OBJECTS, f"{crds[0]}: {health.message}")
+    raise TemporaryError(Reason.APPLY_FAILED, f"{crds[0]} is not served after {job.spec.timeout}")
+
+
+def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
+    """Returns when all are healthy at once. Raises as soon as one has failed, or when the time is up."""
+    rules = compile_checks(job.spec.health_checks)
+    # A child Source is synced after its parent, which therefore cannot wait for it.
+    items = [each.item for each in applied if each.entry and each.item.digest and each.item.ref.group_kind != SOURCE]
+    pending = {item.ref: item for item in items if has_health(item.ref.group_kind) or item.ref.group_kind in rules}
+    if not pending:
+        return
+    job.ledger.save()
+    job.stage("health", len(pending))
+    for _ in job.polls(job.source.timeout):
+        live = _read(job, pending)
+        healths = {ref: _health(job, live.get(ref), rules, expiring=expires(item)) for ref, item in pending.items()}
+        ill = {ref: health for ref, health in healths.items() if health != HEALTHY}
+        job.progress(len(pending) - len(ill), next((f"{ref}: {health.message}" for ref, health in ill.items()), ""))
+        pending = {ref: pending[ref] for ref in ill}
+        if not ill:
+            return
+        if failed := {ref: health for ref, health in ill.items() if health.state == "failed"}:
+            for ref in failed:
+                if expires(pending[ref]):
+                    job.ledger.record.entries[ref] = Entry()  # So that it does not pass for done once it has gone.
+            raise _unhealthy(job, failed, live, "failed")
+    raise _unhealthy(job, ill, live, f"is not healthy after {job.spec.timeout}")
+
+
+def current_health(job: Job) -> dict[Ref, Health]:
+    """Of all that the Source has applied, as it is this moment."""
+    rules, refs = compile_checks(job.spec.health_checks), job.ledger.record.entries
+    live = _read(job, refs)
+    healths = {}
+    for ref in refs:
+        obj = live.get(ref)
+        health = Health("missing") if obj is None else _health(job, obj, rules, expiring=False)
+        cause = root_cause(job, obj) if health != HEALTHY and isinstance(obj, dict) else ""
+        healths[ref] = Health(health.state, f"{health.message}; {cause}") if cause else health
+    return healths
+
+
+def _read(job: Job, refs: Collection[Ref]) -> dict[Ref, Obj | ApiError]:
+    places = namespaces_by_kind(refs)
+
+    def read(kind: GroupKind) -> dict[Ref, Obj | ApiError]:
+        mine = [ref for ref in refs if ref.group_kind == kind]
+        try:
+            if len(mine) > 1:
+                with contextlib.suppress(ApiError):
+                    return {Ref.of(obj): obj for obj in list_labelled(job, kind, places[kind], metadata_only=False)}
+            return {ref: obj for ref in mine if (obj := job.cluster.get(ref))}
+        except ApiError as error:
+            return dict.fromkeys(mine, error)
+
+    return {ref: obj for found in job.each(read, places) for ref, obj in found.items()}
+
+
+def _health(job: Job, live: Obj | ApiError | None, rules: Rules, *, expiring: bool) -> Health:
+    if isinstance(live, ApiError):
+        return Health("failed" if live.status == 403 else "waiting", f"it cannot be read: {live.message}")
+    if live is None:
+        return HEALTHY if expiring else Health("failed", "it was deleted, or lost its owner labels")
+    if expiring:
+        live = live | {"metadata": live["metadata"] | {"deletionTimestamp": None}}
+    kind = Ref.of(live).group_kind
+    health = judge(live, rules.get(kind))
+    if health.state == "waiting" and kind == PVC and _awaits_consumer(job, live):
+        return HEALTHY
+    return health
+
+
+def _awaits_consumer(job: Job, claim: Obj) -> bool:
+    """Such a claim stays unbound until a pod uses it, which may be never."""
+    name = dig(claim, "spec", "storageClassName")
+    if (
+        not name
+        or claim["metadata"].get("deletionTimestamp")
+        or "volume.kubernetes.io/selected-node" in annotations(claim)
+    ):
+        return False
+    try:
+        return bool(dig(job.cluster.get(Ref(*_STORAGE_CLASS, "", name)), "volumeBindingMode") == "WaitForFirstConsumer")
+    except ApiError:
+        return False
+
+
+def _unhealthy(job: Job, ill: dict[Ref, Health], live: dict[Ref, Obj | ApiError], verb: str) -> TemporaryError:
+    lines = []
+    for number, (ref, health) in enumerate(ill.items()):
+        obj = live.get(ref)
+        cause = root_cause(job, obj) if number < _EXPLAINED and isinstance(obj, dict) else ""
+        lines.append(f"{ref} {verb}: {health.message}" + (f"; {cause}" if cause else ""))
+    return TemporaryError(Reason.UNHEALTHY, listing(f"{count(len(lines), 'object')} are unhealthy", lines))
+
+
+def root_cause(job: Job, obj: Obj) -> str:
+    ref = Ref.of(obj)
+    try:
+        if ref.group_kind == POD:
+            cause = causes.pod_cause([obj])
+        else:
+            selector = causes.pod_selector(obj)
+            cause = causes.pod_cause(job.cluster.list(POD, ref.namespace, labels=selector)) if selector else ""
+        about = f"involvedObject.uid={obj['metadata']['uid']},type=Warning"
+        return cause or causes.event_cause(job.cluster.list(GroupKind("", "Event"), ref.namespace, fields=about))
+    except ApiError:
+        return ""

@@ -1,0 +1,67 @@
+"""Carries out the intent for one object. Each write is conditional on the object being as it was examined."""
+
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.record import Entry
+from gitops_agent.plan import fieldsets
+from gitops_agent.plan.evidence import fingerprint
+from gitops_agent.plan.intent import Intent, refused
+from gitops_agent.reconcile.examine import examine
+from gitops_agent.reconcile.job import Job
+
+_ATTEMPTS = 8
+# No object has this resource version, and the server passes over it when it creates one. So an apply that carries
+# it can create an object, but never overwrite one that someone else has just made.
+_ONLY_IF_ABSENT = "1"
+
+
+def carry_out(job: Job, intent: Intent) -> Intent:
+    """What was done, which differs from the intent if the object has changed since, or the server refuses."""
+    if intent.refusal or (intent.unchecked and intent.live):
+        intent = examine(job, intent.item)
+    attempts = 0
+    while intent.writes:
+        job.check()
+        attempts += 1
+        try:
+            result = _write(job, intent)
+        except ApiError as error:
+            if error.status != 409 or attempts == _ATTEMPTS:
+                return refused(intent.item, error, intent.live)
+            intent = examine(job, intent.item)
+            continue
+        # Only now does the server say who set the fields of an object that had no managedFields.
+        untracked = intent.live and not fieldsets.entries(intent.live)
+        if untracked and attempts < _ATTEMPTS and (again := examine(job, intent.item)).writes:
+            intent = again
+            continue
+        note = "" if intent.unchecked else intent.note
+        return Intent(intent.item, intent.action, note, entry=Entry(intent.item.digest, fingerprint(result)))
+    return intent
+
+
+def _write(job: Job, intent: Intent) -> Obj:
+    assert intent.body
+    ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else _ONLY_IF_ABSENT
+    if intent.recreate:
+        _make_way(job, intent)
+        version = _ONLY_IF_ABSENT
+    elif intent.takeover:
+        patch = {"metadata": intent.takeover.patch | {"resourceVersion": version}}
+        version = job.cluster.patch(ref, patch, api_version=intent.body["apiVersion"])["metadata"]["resourceVersion"]
+    return job.cluster.apply(intent.body | {"metadata": intent.body["metadata"] | {"resourceVersion": version}})
+
+
+def _make_way(job: Job, intent: Intent) -> None:
+    assert intent.live
+    ref, meta = intent.item.ref, intent.live["metadata"]
+    # A StatefulSet's pods and claims outlive it, and its replacement adopts them.
+    propagation = "Orphan" if ref.group_kind == ("apps", "StatefulSet") else job.spec.propagation_policy
+    lingering = job.cluster.delete(ref, uid=meta["uid"], version=meta["resourceVersion"], propagation=propagation)
+    for _ in job.polls(job.source.timeout) if lingering else ():
+        lingering = job.cluster.get(ref, metadata_only=True)
+        if lingering is None or lingering["metadata"]["uid"] != meta["uid"]:
+            return
+    if lingering:
+        finalizers = ", ".join(lingering["metadata"].get("finalizers") or ["its grace period"])
+        raise ApiError(504, f"it was deleted to be recreated, but still waits for {finalizers}")

@@ -1,0 +1,237 @@
+"""A user's world for one test: a namespace in the sandbox, a config repository, kubectl and the agent."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import yaml
+from typer.testing import CliRunner
+
+from gitops_agent.cli.app import app
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.kubeconfig import load_login
+from gitops_agent.cluster.transport import Transport
+from gitops_agent.model.objects import Ref
+from gitops_agent.system import redaction
+from gitops_agent.system.toolbox import Toolbox
+from tests.support import objects
+
+TOOLBOX = Toolbox()
+WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
+_GIT_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def sources(self):
+        return {source["name"]: source for source in json.loads(self.out)["sources"]}
+
+    @property
+    def actions(self):
+        """Kind/name to action, over all Sources."""
+        return {f"{c['kind']}/{c['name']}": c["action"] for s in self.sources.values() for c in s["changes"]}
+
+    @property
+    def news(self):
+        return {name: action for name, action in self.actions.items() if action != "unchanged"}
+
+    @property
+    def message(self):
+        return "\n".join(source["message"] for source in self.sources.values())
+
+
+def write_files(folder, files):
+    """A value is text, bytes, an object, a list of objects, or None to delete the file."""
+    for name, content in files.items():
+        path = folder / name
+        if content is None:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            continue
+        if isinstance(content, dict | list):
+            content = yaml.safe_dump_all(content if isinstance(content, list) else [content], default_style='"')
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder, self.url = folder, f"file://{folder}"
+        folder.mkdir()
+        self.git("init", "--quiet", "--initial-branch=main")
+
+    def git(self, *args):
+        argv = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *args]
+        done = subprocess.run(argv, cwd=self.folder, env=os.environ | _GIT_ENV, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, files, message="Change"):
+        write_files(self.folder, files)
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return f"{self.git('branch', '--show-current')}@sha1:{self.git('rev-parse', 'HEAD')}"
+
+
+class World:
+    def __init__(self, sandbox, folder):
+        self.sandbox, self.folder = sandbox, folder
+        self.cluster = Cluster(Transport(load_login(str(sandbox.kubeconfig), None)))
+        self.ns = f"t{secrets.token_hex(4)}"
+        self.group = f"{self.ns}.example.com"
+        self.kubeconfig = sandbox.kubeconfig_for("agent")
+        self.repo = Repository(folder / "repo")
+        self.commit = self.repo.commit
+        self.files = folder / "sources"
+        self.cluster.ensure_namespace(self.ns)
+
+    def source(self, name="app", **spec):
+        """Write a Source's file. By default it reads the folder of its name, and doesn't wait for health."""
+        origin = {} if spec.keys() & {"git", "oci", "helmRepo"} else {"git": {"url": self.repo.url}, "path": name}
+        spec = {"wait": False, "timeout": "30s", **origin, **spec}
+        manifest = objects.obj("Source", name, "gitops-agent.dev/v1", namespace=self.ns, spec=spec)
+        write_files(self.files, {f"{name}.yaml": manifest})
+        return manifest
+
+    def deploy(self, *manifests, name="app", code=0, **spec):
+        """Commit these as all of a Source's manifests, and sync it."""
+        if spec or not (self.files / f"{name}.yaml").exists():
+            self.source(name, **spec)
+        self.revision = self.commit({f"{name}/all.yaml": list(manifests)})
+        return self.sync(name, code=code)
+
+    def sync(self, *args, code=0):
+        return self.agent("sync", "--once", "-f", self.files, "-o", "json", *args, code=code)
+
+    def diff(self, *args, code=1):
+        return self.agent("diff", "-f", self.files, *args, code=code)
+
+    def environment(self):
+        """The programs come from the shared cache, by way of PATH; all else starts empty."""
+        programs = [str(TOOLBOX.path(name).parent) for name in ("helm", "kustomize")]
+        return {
+            "KUBECONFIG": str(self.kubeconfig),
+            "GITOPS_AGENT_CACHE_DIR": str(self.folder / "cache"),
+            "PATH": os.pathsep.join([*programs, os.environ["PATH"]]),
+            **_GIT_ENV,
+        }
+
+    def agent(self, *args, code=0, stdin=None):
+        """Run the command in this process, which saves its start-up, and with no memory of earlier runs."""
+        redaction._secrets.clear()
+        done = CliRunner().invoke(app, list(map(str, args)), stdin, self.environment(), catch_exceptions=False)
+        result = Result(done.exit_code, done.stdout, done.stderr)
+        assert "internal error" not in result.text, result.text
+        assert code is None or result.code == code, result.text
+        return result
+
+    def spawn(self, *args, **options):
+        argv = [sys.executable, "-m", "gitops_agent", *map(str, args)]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        return subprocess.Popen(argv, env=os.environ | self.environment(), **options)
+
+    def tool(self, name, *args, stdin=None, cwd=None):
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "KUBECONFIG": str(self.sandbox.kubeconfig)}
+        argv = [TOOLBOX.path(name), *map(str, args)]
+        done = subprocess.run(argv, input=stdin, env=env, cwd=cwd, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def kubectl(self, *args, manifest=None):
+        namespace = [] if "-n" in args else ["-n", self.ns]
+        if manifest is None:
+            return self.tool("kubectl", *namespace, *args)
+        return self.tool("kubectl", *namespace, *args, "-f", "-", stdin=json.dumps(manifest))
+
+    def ref(self, name, namespace=None):
+        """For `Kind/name`. A custom kind is this test's own."""
+        kind, _, name = name.partition("/")
+        for catalog in (lambda: self.cluster.catalog, self.cluster.rediscover):
+            for (group, served), resource in catalog().kinds.items():
+                if served == kind and (group == self.group or not group.endswith(".example.com")):
+                    return Ref(group, kind, (namespace or self.ns) if resource.namespaced else "", name)
+        return None
+
+    def get(self, name, namespace=None):
+        ref = self.ref(name, namespace)
+        return ref and self.cluster.get(ref)
+
+    def uid(self, name, namespace=None):
+        return self.get(name, namespace)["metadata"]["uid"]
+
+    def exists(self, name, namespace=None):
+        live = self.get(name, namespace)
+        return bool(live) and "deletionTimestamp" not in live["metadata"]
+
+    def list(self, kind, labels=""):
+        ref = self.ref(f"{kind}/")
+        return list(self.cluster.list(ref.group_kind, ref.namespace, labels=labels))
+
+    def patch(self, name, patch, manager="some-controller", subresource=""):
+        return self.cluster.patch(self.ref(name), patch, manager=manager, subresource=subresource)
+
+    def create(self, manifest, manager="some-controller"):
+        ref = self.ref(f"{manifest['kind']}/", manifest["metadata"].get("namespace"))
+        placed = manifest | {"metadata": manifest["metadata"] | {"namespace": ref.namespace}}
+        return self.cluster.create(placed, manager=manager)
+
+    def status(self, name="app"):
+        return self.get(f"Source/{name}")["status"]
+
+    def conditions(self, name="app"):
+        return {each["type"]: each for each in self.status(name)["conditions"]}
+
+    def true_conditions(self, name="app"):
+        return {kind for kind, each in self.conditions(name).items() if each["status"] == "True"}
+
+    def act_as(self, rules, cluster_rules=()):
+        """From now on the agent runs as an account with these rights, besides those for its own records."""
+        own = [objects.rule(["sources", "sources/status", "secrets", "leases"])]
+        if not self.exists("ServiceAccount/runner"):
+            self.create(objects.obj("ServiceAccount", "runner"))
+            self.create(objects.binding("runner", "runner", "runner", self.ns))
+            self.create(objects.binding(self.ns, self.ns, "runner", self.ns, "ClusterRole"))
+            config = yaml.safe_load(self.sandbox.kubeconfig.read_text())
+            config["users"][0]["user"] = {"token": self.kubectl("create", "token", "runner").strip()}
+            config["contexts"][0]["context"]["namespace"] = self.ns
+            self.kubeconfig = self.folder / "runner.kubeconfig"
+            self.kubeconfig.write_text(json.dumps(config))
+        self.cluster.apply(objects.rbac("Role", "runner", namespace=self.ns, rules=[*own, *rules]))
+        self.cluster.apply(objects.rbac("ClusterRole", self.ns, rules=[objects.rule(["leases"]), *cluster_rules]))
+
+    @contextmanager
+    def requests(self):
+        """Collects the agent's requests during the block."""
+        seen, before = [], len(self.sandbox.requests())
+        yield seen
+        seen += [request for request in self.sandbox.requests()[before:] if request.user != "admin"]
+
+    @contextmanager
+    def writes(self):
+        """Collects `verb resource/name` for what the agent writes during the block, its Lease aside."""
+        written = []
+        with self.requests() as seen:
+            yield written
+        real = (r for r in seen if r.verb in WRITE_VERBS and not r.dry_run and r.resource != "leases")
+        written += [f"{r.verb} {r.resource}/{r.name}" for r in real]
+
+    def close(self):
+        """Later tests share the cluster: stop the pods' controllers, and leave no Source to be found."""
+        for kind in ("Source", "Deployment", "StatefulSet", "DaemonSet", "Job"):
+            for live in self.list(kind) if self.ref(f"{kind}/") else ():
+                if live["metadata"].get("finalizers"):
+                    self.cluster.patch(Ref.of(live), {"metadata": {"finalizers": None}})
+                self.cluster.delete(Ref.of(live))

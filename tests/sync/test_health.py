@@ -1,0 +1,116 @@
+from tests.support import objects as o
+from tests.support.processes import eventually
+
+
+def set_status(world, name, **status):
+    world.patch(name, {"status": status}, subresource="status")
+
+
+def test_workloads_are_waited_for(world):
+    kinds = ("Deployment", "StatefulSet", "DaemonSet")
+    pod = o.obj("Pod", "bare", spec=o.pod_template("bare")["spec"])
+    world.deploy(*(o.deployment(kind.lower(), kind=kind) for kind in kinds), o.job("job"), pod, wait=True)
+    assert sorted(pod["status"]["phase"] for pod in world.list("Pod")) == ["Running"] * 4 + ["Succeeded"]
+
+
+def test_a_timeout_names_the_object_and_the_pods_reason(world):
+    message = world.deploy(o.deployment("web", "example.com/app:broken"), wait=True, timeout="4s", code=1).message
+    assert f"Deployment/{world.ns}/web is not healthy after 4s" in message and "ImagePullBackOff" in message
+    assert world.true_conditions() == {"Progressing", "Degraded"}
+    assert "lastAppliedRevision" not in world.status()
+    assert "ImagePullBackOff" in world.agent("status", f"{world.ns}/app").out.splitlines()[-1]
+
+
+def test_a_running_job_and_a_ready_condition_from_the_last_generation_are_not_healthy(world):
+    world.deploy(o.crd(world.group), o.widget(world.group, "a"), o.widget(world.group, "b"), wait=True)
+    set_status(world, "Widget/a", observedGeneration=1, conditions=[{"type": "Ready", "status": "True"}])
+    set_status(world, "Widget/b", conditions=[{"type": "Ready", "status": "True", "observedGeneration": 1}])
+    world.sync()
+    changed = [o.widget(world.group, name, spec={"size": 2}) for name in "ab"]
+    message = world.deploy(
+        o.crd(world.group), *changed, o.job("slow", running=True), wait=True, timeout="2s", code=1
+    ).message
+    assert "3 objects are unhealthy" in message
+    assert world.true_conditions() == {"Available", "Progressing", "Degraded"}
+
+
+def test_what_has_failed_fails_at_once_with_the_pods_reason(world):
+    pod = o.obj("Pod", "bare", spec=o.pod_template("bare", "example.com/app:broken", "Never")["spec"])
+    stuck = o.deployment("web", "example.com/app:broken", spec={"progressDeadlineSeconds": 1})
+    cases = {
+        "job": (o.job("job", "example.com/job:broken"), "exit code 1"),
+        "pod": (pod, "exit code 1"),
+        "web": (stuck, "ImagePullBackOff"),
+    }
+    for name, (manifest, _) in cases.items():
+        world.commit({f"{name}/all.yaml": manifest})
+        world.source(name, wait=True, timeout="4m")
+    for name, source in world.sync(code=1).sources.items():
+        assert " failed: " in source["message"] and cases[name][1] in source["message"]
+
+
+def test_what_will_never_report_ready_is_not_waited_for(world):
+    lazy = o.obj(
+        "StorageClass",
+        world.ns,
+        "storage.k8s.io/v1",
+        provisioner="example.com/none",
+        volumeBindingMode="WaitForFirstConsumer",
+    )
+    world.deploy(
+        lazy,
+        o.claim("unused", storageClassName=world.ns),
+        o.deployment(
+            "manual", "example.com/app:broken", kind="StatefulSet", spec={"updateStrategy": {"type": "OnDelete"}}
+        ),
+        o.deployment("off", "example.com/app:broken", spec={"replicas": 0}),
+        o.job("suspended", spec={"suspend": True}),
+        o.service("outside", type="LoadBalancer"),
+        o.crd(world.group),
+        o.widget(world.group, "silent"),
+        wait=True,
+    )
+    assert world.status()["state"] == "Ready"
+
+
+def test_a_claim_that_cannot_bind_says_why(world):
+    message = world.deploy(o.claim("data", storageClassName="missing"), wait=True, timeout="3s", code=1).message
+    assert "not bound" in message and '"missing" not found' in message
+
+
+def test_health_checks_in_cel(world):
+    check = {
+        "group": world.group,
+        "kind": "Widget",
+        "ready": "status.phase == 'Up'",
+        "failed": "self.status.phase == 'Dead'",
+    }
+    result = world.deploy(
+        o.crd(world.group), o.widget(world.group, "w"), healthChecks=[check], wait=True, timeout="3s", code=1
+    )
+    assert "`status.phase == 'Up'` cannot be evaluated" in result.message
+    set_status(world, "Widget/w", phase="Up")
+    world.sync()
+    set_status(world, "Widget/w", phase="Dead")
+    assert "failed: the health check `self.status.phase == 'Dead'` is true" in world.sync(code=1).message
+    assert world.true_conditions() == {"Progressing", "Degraded"}
+    world.source(healthChecks=[check | {"ready": "status.phase =="}])
+    assert "spec.healthChecks[0].ready is not valid CEL" in world.sync(code=2).err
+
+
+def test_a_wave_is_applied_only_when_the_lower_ones_are_healthy(world):
+    later = o.config_map("later", markers={"wave": "2"})
+    result = world.deploy(later, o.job("first", "example.com/job:broken", markers={"wave": "-1"}), force=True, code=1)
+    assert result.actions == {"Job/first": "created", "ConfigMap/later": "skipped"}
+    world.deploy(later, o.job("first", markers={"wave": "-1"}))
+    assert world.get("Job/first")["status"]["succeeded"] == 1 and world.exists("ConfigMap/later")
+
+
+def test_a_later_wave_may_use_a_kind_that_an_operator_installs_when_it_starts(world):
+    world.commit({"app/all.yaml": [o.deployment("operator"), o.widget(world.group, "w", markers={"wave": "1"})]})
+    world.source()
+    with world.spawn("sync", "--once", "-f", world.files) as agent:
+        eventually(lambda: world.get("Deployment/operator"))
+        world.create(o.crd(world.group, scope="Cluster"))
+        assert agent.wait(60) == 0, agent.stderr.read()
+    assert world.deploy(o.deployment("operator")).news == {"Widget/w": "deleted"}
