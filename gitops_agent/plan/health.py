@@ -132,8 +132,8 @@ def _pod(obj: Obj) -> Health:
     phase = dig(obj, "status", "phase", default="Pending")
     if phase == "Failed":
         return Health("failed", "it has failed")
-    ready = condition(obj, "Ready").get("status") == "True" and dig(obj, "spec", "restartPolicy") in ("Always", None)
-    return HEALTHY if phase == "Succeeded" or ready else waiting(f"it is {phase}, and not ready or finished")
+    ready = condition(obj, "Ready").get("status") == "True"
+    return HEALTHY if phase == "Succeeded" or ready else waiting(f"it is {phase}, and not ready")
 
 
 def _claim(obj: Obj) -> Health:

@@ -16,7 +16,7 @@ _IMMUTABLE = re.compile(
     r"|updates to .* are forbidden|pod updates may not",
     re.IGNORECASE | re.DOTALL,
 )
-_GO_VALUE = re.compile(r",? got &?value\.valueUnstructured\{.*", re.DOTALL)
+_GO_VALUE = re.compile(r",? got &?(value\.valueUnstructured)?\{.*?(?=\n  \.|\Z)", re.DOTALL)
 _QUOTED_VALUE = re.compile(r"(Invalid value|Unsupported value): .*: ", re.DOTALL)
 _LONGEST_CAUSE = 400
 

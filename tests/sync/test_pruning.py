@@ -2,6 +2,7 @@ import copy
 
 import pytest
 
+from gitops_agent.model.objects import GroupKind
 from tests.support import objects as o
 from tests.support.processes import eventually
 
@@ -134,8 +135,9 @@ def test_an_api_service_that_is_down_leaves_its_objects_for_later(empty_world):
     assert result.news == {"ConfigMap/new": "created"}
     assert "pruning is incomplete" in result.message
 
-    world.patch(name, {"spec": {"service": None, "insecureSkipTLSVerify": None}})
-    eventually(lambda: world.sync().news == {"Widget/w": "deleted"})
+    world.kubectl("delete", name)  # The server registers the CRD's own again.
+    eventually(lambda: world.cluster.rediscover().find(GroupKind(world.group, "Widget")), 20)
+    assert world.sync().news == {"Widget/w": "deleted"}
 
 
 def test_an_old_config_map_stays_until_the_rollout_is_healthy(world):
