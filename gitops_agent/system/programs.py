@@ -15,10 +15,16 @@ class Program:
 
 
 _KUBERNETES = Program("kubernetes-server", "1.34.3", (1, 32), (2,), ("--version",))
+_OPENSSH = Program("openssh", "10.5p1", (8, 2), (100,), ("-V",))
 
 PROGRAMS = {
     "helm": Program("kubernetes-helm", "4.2.0", (3, 17), (5,), ("version", "--short")),
     "kustomize": Program("kustomize", "5.8.1", (5, 4), (6,)),
+    "sops": Program("go-sops", "3.13.1", (3, 10), (4,), ("--version", "--disable-version-check")),
+    "cosign": Program("cosign", "3.0.4", (3,), (4,)),
+    "gpg": Program("gnupg", "2.5.18", (2, 2), (3,), ("--version",)),
+    "ssh": _OPENSSH,
+    "ssh-keygen": Program("openssh", "10.5p1", (), (100,), ("-?",)),  # It cannot tell its version.
     # The sandbox.
     "etcd": Program("etcd", "3.4.16", (3, 4), (4,), ("--version",)),
     "kube-apiserver": _KUBERNETES,
@@ -28,4 +34,7 @@ PROGRAMS = {
     "crane": Program("crane", "0.21.6", (0, 20), (1,)),
     "flux": Program("flux", "2.8.8", (2, 4), (3,), ("--version",)),
     "oras": Program("oras", "1.2.3", (1, 2), (2,)),
+    "age-keygen": Program("age", "1.3.1", (1,), (2,), ("--version",)),
+    "gitea": Program("gitea", "1.25.5", (1, 25), (1, 26), ("--version",)),
+    "sshd": _OPENSSH,
 }
