@@ -11,10 +11,13 @@ from gitops_agent.fetch.job import Job
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
 from gitops_agent.model.fetch_spec import FetchSpec
-from gitops_agent.model.limits import Limits
+from gitops_agent.model.limits import MIB, Limits
+from gitops_agent.model.references import ReadData, no_data
+from gitops_agent.system.toolbox import Toolbox
 
 _REVISION = re.compile(r"(?:(.+)@)?(sha1:[0-9a-f]{40}|sha256:[0-9a-f]{64})")
 _DEFAULT_LIMITS = Limits()
+DEFAULT_CACHE_SIZE = 2048 * MIB
 
 
 class Fetcher:
@@ -23,13 +26,27 @@ class Fetcher:
     Threads may share a Fetcher, and processes a cache. `allow_local` permits Git repositories on this machine's disk.
     """
 
-    def __init__(self, cache: Path, limits: Limits = _DEFAULT_LIMITS, *, allow_local: bool = True) -> None:
+    def __init__(
+        self,
+        cache: Path,
+        limits: Limits = _DEFAULT_LIMITS,
+        *,
+        allow_local: bool = True,
+        toolbox: Toolbox | None = None,
+        max_cache_size: int = DEFAULT_CACHE_SIZE,
+    ) -> None:
         self._cache = cache
         self._limits = limits
         self._allow_local = allow_local
         self._answers = Answers()
 
-    def fetch(self, spec: FetchSpec, *, timeout: float) -> Artifact:
+    def close(self) -> None:
+        """End the poll."""
+
+    def with_includes(self, root: Path, spec: FetchSpec, *, timeout: float, read: ReadData = no_data) -> Path:
+        return root
+
+    def fetch(self, spec: FetchSpec, *, timeout: float, read: ReadData = no_data) -> Artifact:
         remote = _address(spec)
         job = Job(self._cache, self._limits, self._answers, Deadline(timeout, str(remote)))
         try:
@@ -59,6 +76,10 @@ def repository_key(spec: FetchSpec) -> str:
         # A chart in a registry is the same repository, whichever field names it.
         return f"package:{repository.removesuffix('/index.yaml').rstrip('/')}/{spec.helm_repo.chart}"
     return f"{'git' if spec.git else 'package'}:{repository}"
+
+
+def inherit_credentials(wanted: FetchSpec, parent: FetchSpec) -> FetchSpec:
+    return wanted
 
 
 def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:

@@ -2,17 +2,18 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from gitops_agent.model.fields import Part, Text, check_choice, choice_rule
+from gitops_agent.model.references import SecretRef
 
-_GIT_REFS = ("branch", "tag", "commit")
+_GIT_REFS = ("branch", "tag", "semver", "commit", "ref")
 _OCI_REFS = ("tag", "semver", "digest")
 _ORIGINS = ("git", "helmRepo", "oci")
 
 
 class GitSpec(Part):
-    """A Git repository. Without a branch, tag or commit, the remote's HEAD is followed."""
+    """A Git repository. Without a branch, tag, range, commit or ref, the remote's HEAD is followed."""
 
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [choice_rule(*_GIT_REFS)]})
 
@@ -22,8 +23,14 @@ class GitSpec(Part):
     """Follow this branch."""
     tag: Text | None = None
     """Follow this tag."""
+    semver: Text | None = None
+    """Follow the highest tag in this range."""
     commit: Text | None = None
     """Stay on this commit."""
+    ref: Text | None = None
+    """Follow this ref, by its full name, such as refs/pull/7/head."""
+    submodules: bool = False
+    """Fetch submodules too. Credentials go only to those on the repository's own host."""
 
     @model_validator(mode="after")
     def _one_ref(self) -> Self:
@@ -64,7 +71,16 @@ class OciSpec(Part):
         return self
 
 
-class FetchSpec(Part):
+class VerifySpec(Part):
+    """Accept only content that is signed with a trusted key."""
+
+    secret_ref: SecretRef
+    """Public keys: OpenPGP or SSH for Git, cosign for OCI."""
+
+
+class Origin(Part):
+    """One artifact: where it is, how to log in, and whose signature it needs."""
+
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [choice_rule(*_ORIGINS, required=True)]})
 
     git: GitSpec | None = None
@@ -72,8 +88,25 @@ class FetchSpec(Part):
     oci: OciSpec | None = None
     insecure: bool = False
     """Speak plain HTTP to an oci:// registry."""
+    secret_ref: SecretRef | None = None
+    """Credentials and certificates."""
+    verify: VerifySpec | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         check_choice(self, *_ORIGINS, required=True)
         return self
+
+
+class Include(Origin):
+    """A further artifact, placed in the tree before rendering."""
+
+    from_: Text = Field(".", alias="from")
+    """The file or folder to take from it."""
+    to: Text = "."
+    """Where that goes in the tree. Folders are merged, and files replaced."""
+
+
+class FetchSpec(Origin):
+    include: list[Include] = Field(default=[], max_length=32)
+    """Further artifacts to place in the tree before rendering. Later ones win."""
