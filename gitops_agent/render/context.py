@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gitops_agent.model.content import Capabilities
+from gitops_agent.model.content import Artifact, Capabilities
+from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.limits import Limits
+from gitops_agent.model.references import ReadData, no_data
 from gitops_agent.system.toolbox import Toolbox
 
 
@@ -16,3 +18,9 @@ class RenderContext:
     limits: Limits
     capabilities: Callable[[], Capabilities | None]
     is_upgrade: bool = False
+    read: ReadData = no_data
+    fetch: Callable[[FetchSpec], Artifact] | None = None
+    """Fetches what the content itself names: a chart's dependencies, a remote base."""
+    kubeconfig: Callable[[], bytes | None] = lambda: None
+    """Self-contained, for the Source's own identity; None where there is no cluster."""
+    allow_remote_bases: bool = True

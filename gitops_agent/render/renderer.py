@@ -8,6 +8,7 @@ from gitops_agent.model.content import Render
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import dig
+from gitops_agent.model.references import ReadData, no_data
 from gitops_agent.model.source import Source
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.render import helm, kustomize
@@ -49,7 +50,7 @@ def render(root: Path, source: Source, context: RenderContext) -> Render:
     return result
 
 
-def input_digest(root: Path, source: Source, limits: Limits) -> str:
+def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no_data) -> str:
     """A hash of the spec and the files that the render depends on. Broken content gets one too."""
     tree = Tree(root, limits)
     try:
