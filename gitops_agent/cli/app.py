@@ -13,14 +13,15 @@ from typer import Argument, Option
 from gitops_agent import __version__
 from gitops_agent.cli.options import (
     ClusterFlags,
+    ContentFlags,
     Files,
     Format,
-    LimitFlags,
     Local,
     MachineFlags,
     Name,
     Names,
     Output,
+    Refresh,
     WriterFlags,
     flag_groups,
 )
@@ -87,11 +88,12 @@ def sync(
     cluster: ClusterFlags,
     writer: WriterFlags,
     machine: MachineFlags,
-    limits: LimitFlags,
+    content: ContentFlags,
     names: Names = None,
     files: Files = None,
     once: Annotated[bool, Option("--once", help="Sync one time, and exit.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would happen, and write nothing.")] = False,
+    refresh: Refresh = False,
     workers: Annotated[int, Option(min=1, metavar="N", help="How many Sources to sync at a time.")] = 4,
     output: Format = Output.TEXT,
 ) -> int:
@@ -101,41 +103,47 @@ def sync(
 
     if not once:
         raise UsageError("add --once: this release syncs one time and exits")
-    session = Session(cluster, machine, limits.limits, writer)
-    return sync_once(session, names or [], files or [], dry_run=dry_run, workers=workers, output=output)
+    with Session(cluster, machine, content, writer) as session:
+        return sync_once(
+            session, names or [], files or [], dry_run=dry_run, refresh=refresh, workers=workers, output=output
+        )
 
 
 @_command(failure=2)
 def diff(
     cluster: ClusterFlags,
     machine: MachineFlags,
-    limits: LimitFlags,
+    content: ContentFlags,
     names: Names = None,
     files: Files = None,
     local: Local = None,
+    refresh: Refresh = False,
 ) -> int:
     """Show what a sync would change and delete. Exits with 1 if there are differences, and 2 on an error."""
     from gitops_agent.cli.diff import show_diff
     from gitops_agent.cli.session import Session
 
-    return show_diff(Session(cluster, machine, limits.limits), names or [], files or [], local)
+    with Session(cluster, machine, content) as session:
+        return show_diff(session.preview(names or [], files or [], local, refresh=refresh))
 
 
 @_command()
 def render(
     cluster: ClusterFlags,
     machine: MachineFlags,
-    limits: LimitFlags,
+    content: ContentFlags,
     names: Names = None,
     files: Files = None,
     local: Local = None,
+    refresh: Refresh = False,
     output: Format = Output.TEXT,
 ) -> int:
     """Print the manifests that a sync would apply. With -f, no cluster is needed."""
     from gitops_agent.cli.render import print_render
     from gitops_agent.cli.session import Session
 
-    return print_render(Session(cluster, machine, limits.limits), names or [], files or [], local, output)
+    with Session(cluster, machine, content) as session:
+        return print_render(session, names or [], files or [], local, output, refresh=refresh)
 
 
 @_command()
@@ -165,9 +173,10 @@ def delete(
     cluster: ClusterFlags,
     writer: WriterFlags,
     machine: MachineFlags,
-    limits: LimitFlags,
+    content: ContentFlags,
     name: Name,
     purge: Annotated[bool, Option("--purge", help="Delete its Namespaces, CRDs and volumes too.")] = False,
+    no_hooks: Annotated[bool, Option("--no-hooks", help="Do not run its delete hooks.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     output: Format = Output.TEXT,
 ) -> int:
@@ -175,7 +184,8 @@ def delete(
     from gitops_agent.cli.delete import delete_source
     from gitops_agent.cli.session import Session
 
-    return delete_source(Session(cluster, machine, limits.limits, writer), name, purge=purge, yes=yes, output=output)
+    with Session(cluster, machine, content, writer) as session:
+        return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
 
 
 @_command()

@@ -16,13 +16,13 @@ from gitops_agent.reconcile.teardown import tear_down
 _FATES = {Action.DELETED: "delete", Action.SKIPPED: "leave", Action.HELD: "hold"}
 
 
-def delete_source(session: Session, name: str, *, purge: bool, yes: bool, output: Output) -> int:
+def delete_source(session: Session, name: str, *, purge: bool, hooks: bool, yes: bool, output: Output) -> int:
     obj, sources = session.one(name, exact=True)
     source, confirmed = SourceId.of(obj), None
     if not yes:
         preview = session.run(sources, {source})
         preview.preview = True
-        plan = tear_down(preview, obj, purge=purge)
+        plan = tear_down(preview, obj, purge=purge, hooks=hooks)
         if plan.error:
             return report([plan], output)
         confirmed = {change.ref for change in plan.changes if change.action is Action.DELETED}
@@ -34,7 +34,7 @@ def delete_source(session: Session, name: str, *, purge: bool, yes: bool, output
         run = session.run(sources, {source})
         run.may_write = lambda: lease.held
         with watching() as run.observer:
-            outcome = until_interrupted(run, lambda: tear_down(run, obj, purge=purge, confirmed=confirmed))
+            outcome = until_interrupted(run, lambda: tear_down(run, obj, purge=purge, hooks=hooks, confirmed=confirmed))
     return report([outcome], output, done="Deleting" if outcome.held else "Deleted")
 
 
@@ -42,6 +42,8 @@ def _agreed(plan: Outcome, going: int) -> bool:
     for change in sorted(plan.changes, key=lambda change: (change.action, change.ref)):
         note = f" ({change.note})" if change.note else ""
         say(f"  {_FATES[change.action]:<7}{change.ref}{note}", STYLES[change.action], stderr=True)
+    for hook in plan.hooks:
+        say(f"  run    {hook}", stderr=True)
     write(f"Delete Source {plan.source} and {count(going, 'object')}? [y/N] ", stderr=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:

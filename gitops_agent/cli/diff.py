@@ -1,16 +1,15 @@
 """`agent diff`: the plan that a sync would run, as unified diffs."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from gitops_agent.cli.report import STYLES, print_problems
-from gitops_agent.cli.session import Session
 from gitops_agent.cli.sync import run_syncs
 from gitops_agent.cli.terminal import say
 from gitops_agent.model.changes import WRITES, Action, Change, tally
 from gitops_agent.model.objects import CRD
 from gitops_agent.plan.compare import unified_diff
 from gitops_agent.reconcile.rendering import conceal_secrets
+from gitops_agent.reconcile.run import Run
 
 _WORKERS = 4
 _VERBS = {
@@ -24,20 +23,27 @@ _VERBS = {
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def show_diff(session: Session, names: Sequence[str], files: Sequence[str], local: Path | None) -> int:
-    outcomes = run_syncs(session.preview(names, files, local), _WORKERS, lines=False)
+def show_diff(run: Run) -> int:
+    outcomes = run_syncs(run, _WORKERS, lines=False)
     # A live Secret's old value may have been copied into other objects.
     conceal_secrets([change.before for outcome in outcomes for change in outcome.changes if change.before])
     for outcome in outcomes:
         for change in outcome.changes:
             _print_change(change)
+        for hook in outcome.hooks:
+            say(f"# the {hook} would run", "magenta")
+        for notice in outcome.notices:
+            say(f"# warning: {notice}", "yellow")
         counts = ", ".join(f"{number} {action}" for action, number in tally(outcome.changes).items())
         if counts and not outcome.error:
             say(f"{outcome.source} at {outcome.revision}: {counts}", "bold", stderr=True)
-        print_problems(outcome)
+        print_problems(replace(outcome, notices=()))
     if any(outcome.error for outcome in outcomes):
         return 2
-    return int(any(change.action in (*WRITES, Action.HELD) for outcome in outcomes for change in outcome.changes))
+    return int(
+        any(outcome.hooks for outcome in outcomes)
+        or any(change.action in (*WRITES, Action.HELD) for outcome in outcomes for change in outcome.changes)
+    )
 
 
 def _print_change(change: Change) -> None:

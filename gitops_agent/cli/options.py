@@ -16,6 +16,7 @@ from gitops_agent.model.limits import Limits, format_size
 
 _SIZE = re.compile(r"([0-9]{1,15}) ?(?:([KMG])(i?))?B?", re.IGNORECASE)
 _DEFAULT = Limits()
+_CACHE_SIZE = 2 * 1024**3
 
 
 class Output(StrEnum):
@@ -47,6 +48,9 @@ Files = Annotated[
 Local = Annotated[
     Path | None,
     Option(exists=True, file_okay=False, metavar="DIR", help="Read this working tree in place of the repository."),
+]
+Refresh = Annotated[
+    bool, Option("--refresh", help="Render again even if no input has changed, and compare every object.")
 ]
 Format = Annotated[Output, Option("--output", "-o", help="json is for scripts.")]
 
@@ -103,7 +107,11 @@ class MachineFlags:
 
 
 @dataclass(frozen=True)
-class LimitFlags:
+class ContentFlags:
+    no_remote_bases: Annotated[
+        bool, Option("--no-remote-bases", help="Refuse kustomizations that name a URL.", rich_help_panel="Limits")
+    ] = False
+    max_cache_size: Annotated[int, _size_flag("Fetched content in the cache.", _CACHE_SIZE)] = _CACHE_SIZE
     max_download_size: Annotated[int, _size_flag("One download.", _DEFAULT.max_download_size)] = (
         _DEFAULT.max_download_size
     )
@@ -123,7 +131,7 @@ class LimitFlags:
 
     @property
     def limits(self) -> Limits:
-        return Limits(**dataclasses.asdict(self))
+        return Limits(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Limits)})
 
 
 def flag_groups(command: Callable[..., int]) -> Callable[..., int]:

@@ -5,40 +5,41 @@ from pathlib import Path
 
 from gitops_agent.cli.options import Output
 from gitops_agent.cli.session import Session
-from gitops_agent.cli.terminal import complain, print_json, write
+from gitops_agent.cli.terminal import complain, print_json, say, write
 from gitops_agent.model.errors import AgentError, UsageError
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import Source
 from gitops_agent.model.validation import parse_source
 from gitops_agent.model.yaml_writer import dump_all
 from gitops_agent.plan.desired import Desired, desired_objects
-from gitops_agent.reconcile.artifacts import Artifacts
+from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
-from gitops_agent.render.renderer import RenderContext, render
+from gitops_agent.render.renderer import render
 
 
 def print_render(
-    session: Session, names: Sequence[str], files: Sequence[str], local: Path | None, output: Output
+    session: Session, names: Sequence[str], files: Sequence[str], local: Path | None, output: Output, *, refresh: bool
 ) -> int:
     """Prints all or nothing, since the output may be piped into something that prunes."""
     run = None
     if files and not (session.flags.kubeconfig or session.flags.context):
-        sources, artifacts = session.read_files(files, offline=True), session.artifacts()
+        given = session.read_files(files, offline=True)
+        sources, inputs = given.sources, session.inputs(lambda ref: given.data.get(ref) or _from_cluster(session, ref))
         chosen = [sources[source] for source in sorted(session.select(names, sources))]
         if local:
-            artifacts.use_local(local, chosen)
+            inputs.use_local(local, chosen)
     else:
-        run = session.preview(names, files, local)
-        chosen, artifacts = [run.sources[source] for source in sorted(run.selected)], run.artifacts
+        run = session.preview(names, files, local, refresh=refresh)
+        chosen, inputs = [run.sources[source] for source in sorted(run.selected)], run.inputs
     if not chosen:
         raise UsageError("there are no Sources in the cluster; name a file with -f")
     objects: list[Obj] = []
     failed = False
     for source in map(parse_source, chosen):
         try:
-            objects += [item.obj for item in _desired(session, run, artifacts, source)]
+            objects += [item.obj for item in _desired(run, inputs, source)]
         except AgentError as error:
             complain(f"{source.id}: {error.message}")
             failed = True
@@ -49,9 +50,17 @@ def print_render(
     return int(failed)
 
 
-def _desired(session: Session, run: Run | None, artifacts: Artifacts, source: Source) -> list[Desired]:
-    artifact = artifacts.fetch(source)
+def _desired(run: Run | None, inputs: Inputs, source: Source) -> list[Desired]:
+    artifact = inputs.fetch(source)
     if run:
         return desired_objects(current_render(Job(run, source), artifact).render.manifests, source, run.cluster.catalog)
-    context = RenderContext(session.toolbox, session.limits, lambda: None)
-    return desired_objects(render(artifact.root, source, context).manifests, source, None)
+    return desired_objects(render(artifact.root, source, inputs.context(source)).manifests, source, None)
+
+
+def _from_cluster(session: Session, ref: Ref) -> Obj | None:
+    """Only for what the files lack. Without a cluster it is missing, which an optional reference allows."""
+    try:
+        return session.cluster.get(ref)
+    except AgentError as error:
+        say(f"warning: {ref} is in none of the files, and cannot be read: {error.message}", "yellow", stderr=True)
+        return None

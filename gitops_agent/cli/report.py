@@ -39,7 +39,7 @@ def report(outcomes: Sequence[Outcome], output: Output, *, dry_run: bool = False
 
 
 def print_problems(outcome: Outcome) -> None:
-    for warning in outcome.warnings:
+    for warning in (*outcome.warnings, *outcome.notices):
         say(f"warning: {outcome.source}: {warning}", "yellow", stderr=True)
     if outcome.error:
         complain(f"{outcome.source}: {outcome.message}")
@@ -71,6 +71,8 @@ def _print_outcome(outcome: Outcome, dry_run: bool, done: str) -> None:
             say(f"  {change_line(change)}", STYLES[change.action])
     if hidden:
         say(f"  and {len(hidden)} more", "dim")
+    for hook in outcome.hooks:
+        say(f"  {'would run' if dry_run else 'ran':<10} {hook}", "magenta")
 
 
 def _as_json(outcome: Outcome, done: str) -> Obj:

@@ -2,14 +2,15 @@
 
 import difflib
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from gitops_agent.cli.options import ClusterFlags, MachineFlags, WriterFlags
-from gitops_agent.cli.source_files import read_sources
+from gitops_agent.cli.options import ClusterFlags, ContentFlags, MachineFlags, WriterFlags
+from gitops_agent.cli.source_files import Given, read_sources
 from gitops_agent.cli.terminal import install_progress, say
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import Login, load_login
@@ -18,10 +19,9 @@ from gitops_agent.cluster.sources import list_sources
 from gitops_agent.cluster.transport import Transport
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
-from gitops_agent.model.limits import Limits
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import SourceId
-from gitops_agent.reconcile.artifacts import Artifacts
+from gitops_agent.reconcile.inputs import Inputs, Machine
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.cache import default_cache
 from gitops_agent.system.toolbox import Toolbox
@@ -31,8 +31,9 @@ from gitops_agent.system.toolbox import Toolbox
 class Session:
     flags: ClusterFlags
     machine: MachineFlags = field(default_factory=MachineFlags)
-    limits: Limits = field(default_factory=Limits)
+    content: ContentFlags = field(default_factory=ContentFlags)
     writer: WriterFlags = field(default_factory=WriterFlags)
+    _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
     def login(self) -> Login:
@@ -42,25 +43,35 @@ class Session:
     def cluster(self) -> Cluster:
         return Cluster(Transport(self.login))
 
-    @cached_property
-    def toolbox(self) -> Toolbox:
-        return Toolbox(self.machine.cache_dir, install=not self.machine.no_install, progress=install_progress)
-
     @property
     def namespace(self) -> str:
         return self.flags.namespace or self.login.namespace
 
-    def artifacts(self) -> Artifacts:
-        return Artifacts(self.machine.cache_dir or default_cache(), self.limits)
+    def __enter__(self) -> Self:
+        return self
 
-    def read_files(self, files: Sequence[str], *, offline: bool = False) -> dict[SourceId, Obj]:
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    @cached_property
+    def settings(self) -> Machine:
+        flags, cache = self.machine, self.machine.cache_dir or default_cache()
+        toolbox = Toolbox(cache, install=not flags.no_install, progress=install_progress)
+        return Machine(
+            cache, self.content.max_cache_size, toolbox, self.content.limits, not self.content.no_remote_bases
+        )
+
+    def inputs(self, lookup: Callable[[Ref], Obj | None]) -> Inputs:
+        return self._open.enter_context(closing(Inputs(self.settings, lookup)))
+
+    def read_files(self, files: Sequence[str], *, offline: bool = False) -> Given:
         if not files:
-            return {}
+            return Given()
         try:
             namespace = self.flags.namespace or ("default" if offline else self.login.namespace)
         except UsageError:
             namespace = "default"  # A mistake in the file is reported first. The missing cluster's turn will come.
-        return read_sources(files, namespace, self.limits, only_namespace=bool(self.flags.namespace))
+        return read_sources(files, namespace, self.content.limits, only_namespace=bool(self.flags.namespace))
 
     def stored_sources(self, also_in: Collection[str] = ()) -> dict[SourceId, Obj]:
         """All that this account may see: a Source in any namespace may claim an object."""
@@ -83,20 +94,24 @@ class Session:
         stored = self.stored_sources()
         return stored[self._find(name, stored, exact)], stored
 
-    def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], artifacts: Artifacts | None = None) -> Run:
-        return Run(self.cluster, artifacts or self.artifacts(), self.toolbox, self.limits, sources, selected)
+    def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], data: dict[Ref, Obj] | None = None) -> Run:
+        return Run(
+            self.cluster, self.inputs(lambda ref: (data or {}).get(ref) or self.cluster.get(ref)), sources, selected
+        )
 
-    def preview(self, names: Sequence[str], files: Sequence[str], local: Path | None = None) -> Run:
-        """A run that writes nothing, in which the files stand in for the stored Sources of the same names."""
+    def preview(
+        self, names: Sequence[str], files: Sequence[str], local: Path | None = None, *, refresh: bool = False
+    ) -> Run:
+        """A run that writes nothing, in which the files stand in for the stored objects of the same names."""
         given = self.read_files(files)
-        sources = self.stored_sources({source.namespace for source in given})
-        selected = self.select(names, given or sources)
-        for source, obj in given.items():
+        sources = self.stored_sources({source.namespace for source in given.sources})
+        selected = self.select(names, given.sources or sources)
+        for source, obj in given.sources.items():
             sources[source] = sources.get(source, obj) | {"spec": obj["spec"]}
-        run = self.run(sources, selected)
-        run.preview = True
+        run = self.run(sources, selected, given.data)
+        run.preview, run.refresh = True, refresh
         if local:
-            run.artifacts.use_local(local, [sources[source] for source in selected])
+            run.inputs.use_local(local, [sources[source] for source in selected])
         return run
 
     @contextmanager

@@ -2,51 +2,73 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gitops_agent.model.errors import AgentError, UsageError, listing
 from gitops_agent.model.limits import Limits
-from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import API_VERSION, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.plan.health_checks import compile_checks
+from gitops_agent.reconcile.inputs import data_of
 
+_WANTED = f"-f takes Sources ({API_VERSION}) with their Secrets and ConfigMaps"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read_sources(names: Sequence[str], namespace: str, limits: Limits, *, only_namespace: bool) -> dict[SourceId, Obj]:
-    """`namespace` is for Sources that name none."""
-    sources: dict[SourceId, Obj] = {}
-    origins: dict[SourceId, str] = {}
+@dataclass
+class Given:
+    sources: dict[SourceId, Obj] = field(default_factory=dict)
+    data: dict[Ref, Obj] = field(default_factory=dict)
+    """The Secrets and ConfigMaps that those Sources refer to, where the files hold them too."""
+
+
+def read_sources(names: Sequence[str], namespace: str, limits: Limits, *, only_namespace: bool) -> Given:
+    """`namespace` is for documents that name none."""
+    objects: dict[Ref, Obj] = {}
+    origins: dict[Ref, str] = {}
     problems: list[str] = []
     for origin, value in _documents(names, limits, problems):
         try:
-            obj = _as_source(value, namespace, only_namespace)
+            obj = _checked(value, namespace, only_namespace)
         except AgentError as error:
             problems.append(f"{origin}: {error.message}")
             continue
-        if origins.setdefault(source := SourceId.of(obj), origin) != origin:
-            problems.append(f"{origin}: Source {source} is also in {origins[source]}")
-        sources[source] = obj
+        if origins.setdefault(ref := Ref.of(obj), origin) != origin:
+            problems.append(f"{origin}: {ref} is also in {origins[ref]}")
+        objects[ref] = obj
+    sources = {SourceId.of(obj): obj for ref, obj in objects.items() if ref.kind == "Source"}
+    data = {ref: obj for ref, obj in objects.items() if ref.kind != "Source"}
+    if not problems:
+        used = {ref for obj in sources.values() for ref in parse_source(obj).references}
+        problems = [f"{origins[ref]}: {_WANTED}, and no Source refers to {ref}" for ref in data if ref not in used]
     if problems:
         raise UsageError(listing(f"{len(problems)} documents are invalid", problems))
     if not sources:
         raise UsageError(f"there is no Source in {', '.join(names)}")
-    return sources
+    return Given(sources, data)
 
 
-def _as_source(value: Any, namespace: str, only_namespace: bool) -> Obj:
-    if (kind := dig(value, "kind")) != "Source":
-        found = f"a {kind}" if isinstance(kind, str) else "something else"
-        raise UsageError(f"-f takes Sources ({API_VERSION}), and this is {found}")
+def _checked(value: Any, namespace: str, only_namespace: bool) -> Obj:
+    kind = dig(value, "kind")
+    if kind != "Source" and (dig(value, "apiVersion"), kind) not in (("v1", "Secret"), ("v1", "ConfigMap")):
+        raise UsageError(f"{_WANTED}, and this is {f'a {kind}' if isinstance(kind, str) else 'something else'}")
     if not dig(value, "metadata", "name"):
         raise UsageError("metadata.name is required")
     named = dig(value, "metadata", "namespace") or namespace
     if only_namespace and named != namespace:
         raise UsageError(f"its namespace is {named}, but -n says {namespace}")
     obj: Obj = value | {"metadata": value["metadata"] | {"namespace": named}}
+    if kind != "Source":
+        try:
+            data_of(obj)
+            hash(Ref.of(obj))
+        except (ValueError, TypeError, AttributeError):
+            raise UsageError(f"the {kind}'s values must be text, and base64 where Kubernetes wants that") from None
+        return obj
     spec = parse_source(obj).spec
     compile_checks(spec.health_checks)
     return {key: part for key, part in obj.items() if key != "status"} | {"spec": spec.model_dump(exclude_unset=True)}

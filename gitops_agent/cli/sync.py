@@ -8,16 +8,26 @@ from gitops_agent.cli.progress import watching
 from gitops_agent.cli.report import report
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.terminal import say
-from gitops_agent.cluster.sources import crd_installed, install_crd, save_source
+from gitops_agent.cluster.sources import crd_installed, install_crd, save_data, save_source
 from gitops_agent.model.changes import Outcome
 from gitops_agent.reconcile.batch import sync_all
 from gitops_agent.reconcile.run import Run
 
 
 def sync_once(
-    session: Session, names: Sequence[str], files: Sequence[str], *, dry_run: bool, workers: int, output: Output
+    session: Session,
+    names: Sequence[str],
+    files: Sequence[str],
+    *,
+    dry_run: bool,
+    refresh: bool,
+    workers: int,
+    output: Output,
 ) -> int:
-    outcomes = run_syncs(session.preview(names, files), workers) if dry_run else _sync(session, names, files, workers)
+    if dry_run:
+        outcomes = run_syncs(session.preview(names, files, refresh=refresh), workers)
+    else:
+        outcomes = _sync(session, names, files, workers, refresh)
     if not outcomes:
         say("There are no Sources to sync. Add one with: agent sync --once -f FILE", stderr=True)
     return report(outcomes, output, dry_run=dry_run)
@@ -28,8 +38,9 @@ def run_syncs(run: Run, workers: int, *, lines: bool = True) -> list[Outcome]:
         return until_interrupted(run, lambda: sync_all(run, workers))
 
 
-def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers: int) -> list[Outcome]:
-    given = session.read_files(files)
+def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers: int, refresh: bool) -> list[Outcome]:
+    read = session.read_files(files)
+    given = read.sources
     chosen = session.select(names, given) if given else set()
     if not crd_installed(session.cluster) and not given:
         session.select(names, ())
@@ -37,8 +48,10 @@ def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers:
     with session.lease() as lease:
         if given and install_crd(session.cluster):
             say("Installed the Source CRD", "dim", stderr=True)
+        for obj in read.data.values():
+            save_data(session.cluster, obj)
         saved = {source: save_source(session.cluster, given[source]) for source in sorted(chosen)}
         sources = session.stored_sources({source.namespace for source in chosen}) | saved
         run = session.run(sources, chosen or session.select(names, sources))
-        run.may_write = lambda: lease.held
+        run.may_write, run.refresh = lambda: lease.held, refresh
         return run_syncs(run, workers)

@@ -85,8 +85,8 @@ class Cluster:
             if not query["continue"]:
                 return
 
-    def apply(self, obj: Obj, *, dry_run: bool = False) -> Obj:
-        query = _write_query(dry_run) | {"force": "true"}
+    def apply(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
+        query = _write_query(dry_run, manager) | {"force": "true"}
         return self.transport.request("PATCH", self._path(obj), query, obj, content_type="application/apply-patch+yaml")
 
     def create(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:

@@ -11,6 +11,7 @@ from gitops_agent.model.errors import Reason, TemporaryError, UsageError
 from gitops_agent.model.markers import CLI_MANAGER
 from gitops_agent.model.objects import CRD, Obj, Ref, annotations, dig, labels
 from gitops_agent.model.source import SOURCE, SourceId
+from gitops_agent.plan.rejections import explain, is_invalid
 
 _SERVED_WITHIN = 60
 _ATTEMPTS = 5
@@ -66,6 +67,16 @@ def save_source(cluster: Cluster, wanted: Obj) -> Obj:
                 raise UsageError(f"cannot save Source {source}: {error.message}") from None
             else:
                 raise
+
+
+def save_data(cluster: Cluster, obj: Obj) -> None:
+    """A Secret or ConfigMap that came with the Sources. Applied under another name, so it is never taken for theirs."""
+    try:
+        cluster.apply(obj, manager=CLI_MANAGER)
+    except ApiError as error:
+        if error.status != 404 and not is_invalid(error):
+            raise
+        raise UsageError(f"cannot save {Ref.of(obj)}: {explain(error, Ref.of(obj))}") from None
 
 
 def annotate(cluster: Cluster, obj: Obj, values: dict[str, str]) -> None:

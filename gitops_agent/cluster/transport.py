@@ -1,11 +1,13 @@
 """JSON requests to the API server, over the `kubernetes` library's connections and credentials."""
 
+import base64
 import re
 import threading
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import orjson
 import urllib3
@@ -15,6 +17,7 @@ from gitops_agent.cluster.kubeconfig import Login
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.objects import Obj, dig
+from gitops_agent.system.redaction import conceal
 
 JSON = "application/json"
 
@@ -71,6 +74,33 @@ class Transport:
                     raise refusal
             time.sleep(pause)
             attempt += 1
+
+    def kubeconfig(self) -> bytes:
+        """The same server and identity, self-contained, for a program that talks to the cluster itself."""
+
+        def content(path: str | None) -> str | None:
+            return path and base64.b64encode(Path(path).read_bytes()).decode()
+
+        headers, settings = self._authorization(), self._configuration
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        cluster = {
+            "server": self.server,
+            "certificate-authority-data": content(settings.ssl_ca_cert) if settings.verify_ssl else None,
+            "insecure-skip-tls-verify": not settings.verify_ssl,
+            "tls-server-name": settings.tls_server_name,
+            "proxy-url": None if settings.no_proxy == urlsplit(self.server).hostname else settings.proxy,
+        }
+        user = {
+            "token": token if scheme.lower() == "bearer" else None,
+            "client-certificate-data": content(settings.cert_file),
+            "client-key-data": content(settings.key_file),
+        }
+        conceal(token)
+        parts = {"cluster": cluster, "user": user, "context": {"cluster": "agent", "user": "agent"}}
+        named = {
+            f"{key}s": [{"name": "agent", key: {k: v for k, v in part.items() if v}}] for key, part in parts.items()
+        }
+        return orjson.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "agent", **named})
 
     def _send(self, method: str, url: str, data: bytes | None, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
         headers = headers | self._authorization()

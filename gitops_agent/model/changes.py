@@ -44,6 +44,11 @@ class Outcome:
     message: str = ""
     error: AgentError | None = None
     warnings: tuple[str, ...] = ()
+    """What is amiss for as long as its cause lasts."""
+    notices: tuple[str, ...] = ()
+    """What a person should know about this one sync."""
+    hooks: tuple[str, ...] = ()
+    """Those that ran, or would."""
 
     @property
     def state(self) -> str:

@@ -1,6 +1,6 @@
 """What passes between the pipeline's steps: fetch gives an artifact, and render turns it into manifests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gitops_agent.model.objects import Obj
@@ -34,3 +34,4 @@ class Manifest:
 class Render:
     manifests: tuple[Manifest, ...]
     hooks: tuple[Manifest, ...] = ()
+    uses_lookup: bool = field(default=False, compare=False)

@@ -22,6 +22,9 @@ FORCE = f"{GROUP}/force"
 WAVE = f"{GROUP}/wave"
 PAUSED_UNTIL = f"{GROUP}/paused-until"
 APPROVED_HOLDS = f"{GROUP}/approved-holds"
+HOOK_OF = f"{GROUP}/hook-of"
+HOOK_RUN = f"{GROUP}/hook-run"
+ARGO_WAVE = "argocd.argoproj.io/sync-wave"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _CHOICES = {
@@ -69,7 +72,7 @@ def read_markers(obj: Obj, selectors: Selectors) -> Markers:
         apply = "ignore"
     elif apply != "ignore" and _selected(obj, selectors.if_not_present):
         apply = "if-not-present"
-    wave = given.get(WAVE, "")
+    wave = given.get(WAVE) or given.get(ARGO_WAVE, "")
     return Markers(
         apply=apply,
         keep=next(_keep_markers(obj, selectors), ""),

@@ -1,7 +1,7 @@
 """What the agent remembers about a Source between syncs, and its stored form."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import NamedTuple
 
 import orjson
@@ -33,6 +33,19 @@ class Hold(NamedTuple):
 
 
 @dataclass
+class Release:
+    """How far the hooks of the newest release have come."""
+
+    name: str = ""
+    is_upgrade: bool = False
+    finished: bool = False
+    done: list[str] = field(default_factory=list)
+    """Events that are through, and Jobs that have succeeded."""
+    occasion: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this release's hooks from those of an earlier one with the same inputs."""
+
+
+@dataclass
 class Record:
     entries: dict[Ref, Entry] = field(default_factory=dict)
     """Every object that the agent has applied, or was about to, and has not seen go."""
@@ -47,6 +60,7 @@ class Record:
     healthy_snapshot: str = ""
     size: int = 0
     """The number of objects in the last render that synced whole."""
+    release: Release = field(default_factory=Release)
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     """Status shows this record's digest, which must not help anyone guess a Secret."""
 
@@ -63,6 +77,7 @@ class Record:
                 "snapshots": self.snapshots,
                 "healthySnapshot": self.healthy_snapshot,
                 "size": self.size,
+                "release": astuple(self.release),
             }
         )
 
@@ -80,6 +95,7 @@ class Record:
                 snapshots=list(stored["snapshots"]),
                 healthy_snapshot=stored["healthySnapshot"],
                 size=int(stored["size"]),
+                release=Release(*stored["release"]),
                 salt=stored["salt"],
             )
         except (ValueError, KeyError, TypeError, IndexError):

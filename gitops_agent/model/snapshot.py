@@ -15,6 +15,8 @@ _VERSION = 1
 class Snapshot:
     inputs: str
     """The digest of the files, settings and values that were rendered."""
+    release: str
+    """Starts with `inputs`. Hooks run once for each release."""
     render: Render
     capabilities: Capabilities | None = None
     """What the render was told about the cluster, if it asked."""
@@ -29,6 +31,7 @@ class Snapshot:
                 "version": _VERSION,
                 "salt": self.salt,
                 "inputs": self.inputs,
+                "release": self.release,
                 "capabilities": asked and {"kubeVersion": asked.kube_version, "apis": sorted(asked.api_versions)},
                 "isUpgrade": self.is_upgrade,
                 "manifests": [[manifest.origin, manifest.obj] for manifest in self.render.manifests],
@@ -46,6 +49,13 @@ class Snapshot:
             )
             asked = stored["capabilities"]
             capabilities = asked and Capabilities(asked["kubeVersion"], frozenset(asked["apis"]))
-            return cls(stored["inputs"], Render(manifests, hooks), capabilities, stored["isUpgrade"], stored["salt"])
+            return cls(
+                stored["inputs"],
+                stored["release"],
+                Render(manifests, hooks),
+                capabilities,
+                stored["isUpgrade"],
+                stored["salt"],
+            )
         except (ValueError, KeyError, TypeError):
             return None

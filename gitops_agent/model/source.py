@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gitops_agent.model.apply_spec import ApplySpec
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.fetch_spec import FetchSpec
-from gitops_agent.model.objects import GroupKind, Obj
+from gitops_agent.model.objects import GroupKind, Obj, Ref
+from gitops_agent.model.references import referenced
 from gitops_agent.model.render_spec import RenderSpec
 
 GROUP = "gitops-agent.dev"
@@ -41,6 +42,10 @@ class Source:
     @property
     def target_namespace(self) -> str:
         return self.spec.target_namespace or self.id.namespace
+
+    @property
+    def references(self) -> set[Ref]:
+        return {Ref("", kind, self.id.namespace, name) for kind, name in referenced(self.spec)}
 
     @property
     def timeout(self) -> float:

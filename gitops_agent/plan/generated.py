@@ -1,30 +1,75 @@
-"""Keeps generated passwords and certificates when a chart is rendered again from the same inputs."""
+"""Generated values, such as passwords and certificates: the fields on which two renders of the same inputs differ."""
 
+import base64
+from collections.abc import Mapping
 from typing import Any
 
 from gitops_agent.model.content import Manifest, Render
-from gitops_agent.model.objects import Ref
+from gitops_agent.model.objects import SECRET, Obj, Ref
 
 
-def keep_generated(first: Render, second: Render, applied: Render) -> Render:
-    """`first`, in which each field that two renders disagree on is generated, and so keeps its applied value."""
-    again, before = ({Ref.of(m.obj): m.obj for m in render.manifests} for render in (second, applied))
+def by_ref(render: Render) -> dict[Ref, Obj]:
+    return {Ref.of(manifest.obj): manifest.obj for manifest in render.manifests}
+
+
+def with_generated_values(first: Render, second: Render) -> list[Manifest]:
+    again = by_ref(second)
+    return [each for each in first.manifests if again.get(Ref.of(each.obj), each.obj) != each.obj]
+
+
+def keep_generated(first: Render, second: Render, applied: Mapping[Ref, Obj]) -> Render:
+    """`first`, with each generated value as it was applied."""
+    again = by_ref(second)
     manifests = []
     for manifest in first.manifests:
         ref = Ref.of(manifest.obj)
-        known = ref in again and ref in before
-        manifests.append(Manifest(_keep(manifest.obj, again[ref], before[ref]), manifest.origin) if known else manifest)
+        known = ref in again and ref in applied
+        manifests.append(
+            Manifest(_keep(manifest.obj, again[ref], applied[ref]), manifest.origin) if known else manifest
+        )
     return Render(tuple(manifests), first.hooks)
 
 
+def as_manifest(live: Obj) -> Obj:
+    """A live Secret has only `data`, where a chart may have written `stringData`."""
+    if Ref.of(live).group_kind != SECRET:
+        return live
+    data = live.get("data") or {}
+    return live | {"stringData": {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}}
+
+
+def secrets_differ(new: Render, old: Render) -> bool:
+    before = by_ref(old)
+    return any(
+        ref.group_kind == SECRET and _values(before.get(ref, obj)) != _values(obj) for ref, obj in by_ref(new).items()
+    )
+
+
+def replaced_secrets(first: Render, second: Render, old: Render) -> dict[Ref, list[str]]:
+    """The keys of applied Secrets that a new render generates afresh."""
+    again, before = by_ref(second), by_ref(old)
+    replaced = {}
+    for ref, obj in by_ref(first).items():
+        if ref.group_kind == SECRET and ref in again and ref in before:
+            other, applied = _values(again[ref]), _values(before[ref])
+            if keys := [key for key, value in _values(obj).items() if key in applied and value != other.get(key)]:
+                replaced[ref] = keys
+    return replaced
+
+
+def _values(secret: Obj) -> Obj:
+    parts = (secret.get(part) for part in ("data", "stringData"))
+    return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}
+
+
 def _keep(first: Any, second: Any, applied: Any) -> Any:
-    if first == second:
+    if first == second or not (type(first) is type(second) is type(applied)):
         return first
-    if isinstance(first, dict) and isinstance(second, dict) and isinstance(applied, dict):
-        return {k: _keep(v, second[k], applied[k]) if k in second and k in applied else v for k, v in first.items()}
-    if isinstance(first, list) and isinstance(second, list) and isinstance(applied, list) and len(first) == len(second):
+    if isinstance(first, dict):
+        return {key: _keep(value, second.get(key), applied.get(key)) for key, value in first.items()}
+    if isinstance(first, list) and len(first) == len(second):
         return [_keep(a, b, _counterpart(a, i, applied)) for i, (a, b) in enumerate(zip(first, second, strict=True))]
-    return applied if type(applied) is type(first) else first
+    return applied
 
 
 def _counterpart(item: Any, index: int, items: list[Any]) -> Any:

@@ -31,6 +31,10 @@ def is_malformed(error: ApiError) -> bool:
     return is_invalid(error) and not re.search(r"denied|already allocated", error.message)
 
 
+def lacks_namespace(error: ApiError) -> bool:
+    return bool(re.search(r'^namespaces ".*" not found|because it is being terminated', error.message))
+
+
 def is_immutable(error: ApiError) -> bool:
     """Every cause is a change to an immutable field. A cause ends with its rule, after any value that it quotes."""
     causes = [_QUOTED_VALUE.sub("", message) for _, message in error.causes]

@@ -11,7 +11,8 @@ from gitops_agent.model.record import Entry
 from gitops_agent.plan import rejections
 from gitops_agent.plan.desired import Desired, desired_objects
 from gitops_agent.plan.intent import Intent, failure, position
-from gitops_agent.plan.order import rank, waves
+from gitops_agent.plan.order import Rank, rank, waves
+from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import validate
 from gitops_agent.reconcile.waiting import wait_healthy, wait_served
@@ -28,11 +29,11 @@ def refuse_invalid(job: Job, intents: Sequence[Intent]) -> None:
         raise failure(failed)
 
 
-def apply_all(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+def apply_all(job: Job, intents: Sequence[Intent], hooks: Hooks) -> list[Intent]:
     """What was done with each object. Raises if any failed."""
     application = _Application(job, intents)
     try:
-        application.run()
+        application.run(hooks)
     finally:
         application.report_the_rest()
     return list(application.done.values())
@@ -56,32 +57,39 @@ class _Application:
         self._later_wave = False
         self.done: dict[Ref, Intent] = {}
 
-    def run(self) -> None:
+    def run(self, hooks: Hooks) -> None:
         plan = waves(self._todo.values(), position)
         for number, wave in enumerate(plan):
             before, self._later_wave = len(self.done), number > 0
-            for stage, grouped in groupby(wave, lambda group: rank(group[0].item.ref).stage):
-                groups = list(grouped)
-                self._job.stage(
-                    f"wave {number + 1} of {len(plan)}: {stage}" if plan[1:] else stage, sum(map(len, groups))
-                )
-                for group in groups:
-                    for intent in group:
-                        if not intent.writes:
-                            self._finish(intent)
-                    self._apply([intent for intent in group if intent.writes])
-                    wait_served(self._job, self._applied(group, CRD.kind))
-                    if not self._job.spec.partial:
-                        self._stop_on_failure()
+            label = f"wave {number + 1} of {len(plan)}: " if len(plan) > 1 else ""
+            # As in Helm, hooks come after the CRDs and namespaces that they may need.
+            definitions = wave[:1] if rank(wave[0][0].item.ref) is Rank.DEFINITIONS else []
+            self._apply_stages(definitions, label, hooks)
+            hooks.before_wave(max(intent.item.markers.wave or 0 for intent in wave[-1]))
+            self._apply_stages(wave[len(definitions) :], label, hooks)
             self._retry()
-            self._stop_on_failure()
+            self._stop_on_failure(hooks)
             if number < len(plan) - 1:
                 wait_healthy(self._job, list(self.done.values())[before:])
+        hooks.after_apply()
 
     def report_the_rest(self) -> None:
         for intent in list(self._todo.values()):
             held_back = Intent(intent.item, Action.SKIPPED, "not applied, because the sync failed")
             self._finish(held_back if intent.writes else intent)
+
+    def _apply_stages(self, ranks: Sequence[Sequence[Intent]], label: str, hooks: Hooks) -> None:
+        for stage, grouped in groupby(ranks, lambda group: rank(group[0].item.ref).stage):
+            groups = list(grouped)
+            self._job.stage(label + stage, sum(map(len, groups)))
+            for group in groups:
+                for intent in group:
+                    if not intent.writes:
+                        self._finish(intent)
+                self._apply([intent for intent in group if intent.writes])
+                wait_served(self._job, self._applied(group, CRD.kind))
+                if not self._job.spec.partial:
+                    self._stop_on_failure(hooks)
 
     def _apply(self, group: Sequence[Intent]) -> None:
         """`group` is of intents to write, or of refusals to try again."""
@@ -148,11 +156,11 @@ class _Application:
         self._todo[now.ref] = Intent(now, Action.CONFIGURED, live=now.obj, unchecked=True)
         return self._todo[now.ref]
 
-    def _stop_on_failure(self) -> None:
+    def _stop_on_failure(self, hooks: Hooks) -> None:
         if not any(intent.failed for intent in self.done.values()):
             return
         # What has not been tried yet is tried as a dry run, so that every mistake is reported at once.
-        for intent in validate(self._job, list(self._todo.values())):
+        for intent in validate(self._job, list(self._todo.values()), hooks.pending):
             if intent.failed:
                 self._finish(intent)
         raise failure([intent for intent in self.done.values() if intent.failed])

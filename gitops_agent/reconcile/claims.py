@@ -16,7 +16,6 @@ from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
-from gitops_agent.render.renderer import input_digest
 
 _HOLDS_NOTHING = (Reason.EMPTY_RENDER, Reason.PATH_NOT_FOUND)
 
@@ -96,7 +95,7 @@ def _claim(run: Run, obj: Obj) -> _Claim:
         artifact = None
         try:
             job = Job(run, parse_source(obj))
-            artifact = run.artifacts.fetch(job.source)
+            artifact = run.inputs.fetch(job.source)
             manifests = current_render(job, artifact).render.manifests
         except AgentError as error:
             return _Claim(failure=error.reason, artifact=artifact)
@@ -110,13 +109,14 @@ def _has_changed(job: Job, other: Source, claim: _Claim) -> bool:
     if claim.artifact is None:
         # A Source that has never fetched anything holds nothing; and a repository that has gone must not block removal.
         return bool(job.revision and dig(other.obj, "status", "lastAttemptedRevision"))
-    now = input_digest(claim.artifact.root, other, job.run.limits)
     try:
+        now = job.run.inputs.digest(other, claim.artifact, files_only=True)
         earlier = pinned(other.spec, dig(job.source.obj, "status", "lastAppliedRevision", default=""))
         if earlier is not None and job.revision in ("", claim.artifact.revision):
-            before = job.run.artifacts.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
-            return now != input_digest(before.root, other, job.run.limits)
-        stored = Job(job.run, other).ledger.trusted_snapshot()
+            before = job.run.inputs.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
+            return now != job.run.inputs.digest(other, before, files_only=True)
+        if stored := Job(job.run, other).ledger.trusted_snapshot():
+            return job.run.inputs.digest(other, claim.artifact) != stored.inputs
     except AgentError:
         return True
-    return now != stored.inputs if stored else claim.failure not in _HOLDS_NOTHING
+    return claim.failure not in _HOLDS_NOTHING

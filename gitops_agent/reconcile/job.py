@@ -29,6 +29,9 @@ class Job:
         self.revision = ""
         self.changes: dict[Ref, Change] = {}
         self.warnings: list[str] = []
+        self.notices: list[str] = []
+        self.hooks: list[str] = []
+        self.refresh = run.refresh and source.id in run.selected
         self._ledger: Ledger | None = None
 
     @property
@@ -77,3 +80,13 @@ class Job:
             self.check()
             pause = min(pause * 1.4, _LONGEST_PAUSE)
             yield
+
+    def delete_and_wait(self, ref: Ref, uid: str, *, version: str = "", propagation: str = "Background") -> bool:
+        """Make way for an object of the same name. False if the old one is still there when the time is up."""
+        if not self.cluster.delete(ref, uid=uid, version=version, propagation=propagation):
+            return True
+        for _ in self.polls(self.source.timeout):
+            live = self.cluster.get(ref, metadata_only=True)
+            if live is None or live["metadata"]["uid"] != uid:
+                return True
+        return False

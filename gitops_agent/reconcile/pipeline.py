@@ -12,6 +12,7 @@ from gitops_agent.plan.desired import desired_objects
 from gitops_agent.plan.health_checks import compile_checks
 from gitops_agent.plan.intent import Intent
 from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
+from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import plan_apply
 from gitops_agent.reconcile.pruning import note_rendered, prune
@@ -41,36 +42,43 @@ def _sync(job: Job, status: Status) -> None:
     compile_checks(job.spec.health_checks)
 
     job.stage("fetch")
-    artifact = job.run.artifacts.fetch(job.source)
+    artifact = job.run.inputs.fetch(job.source)
     job.revision = artifact.revision
 
     job.stage("render")
     snapshot = current_render(job, artifact)
     desired = desired_objects(snapshot.render.manifests, job.source, job.cluster.catalog)
+    rendered = {item.ref for item in desired}
+    hooks = Hooks(job, snapshot, rendered)
 
-    survey = take_survey(job, [item.ref for item in desired])
-    intents = plan_apply(job, desired, survey)
+    survey = take_survey(job, rendered)
+    intents = plan_apply(job, desired, survey, hooks.pending)
     refuse_invalid(job, intents)
+    hooks.validate()
 
     if job.run.preview:
         applied = preview_all(job, intents)
+        hooks.preview()
     else:
-        _write_ahead(job, snapshot, intents)
-        status.applying(job, writes=any(intent.writes for intent in intents))
-        applied = apply_all(job, intents)
+        _write_ahead(job, status, snapshot, intents, hooks)
+        applied = apply_all(job, intents, hooks)
         if job.spec.wait:
             wait_healthy(job, applied)
+        hooks.after_health()
 
     prune(job, {intent.item.ref for intent in applied}, survey)
     job.ledger.record.size = len(desired)
     job.ledger.record.healthy_snapshot = job.ledger.snapshot_digest
 
 
-def _write_ahead(job: Job, snapshot: Snapshot, intents: Sequence[Intent]) -> None:
+def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence[Intent], hooks: Hooks) -> None:
     """Objects are recorded before they are applied, so that a crash leaks none."""
     job.check()
     job.ledger.keep_snapshot(snapshot)
+    hooks.begin()
     note_rendered(job, intents)
-    job.ledger.record.entries |= {intent.item.ref: Entry() for intent in intents if intent.writes}
-    if any(intent.writes for intent in intents):
+    announced = {intent.item.ref: Entry() for intent in intents if intent.writes}
+    job.ledger.record.entries |= announced
+    if writes := bool(announced or hooks.pending):
         job.ledger.save()
+    status.applying(job, writes=writes)

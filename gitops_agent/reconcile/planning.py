@@ -19,7 +19,7 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.survey import Survey
 
 
-def plan_apply(job: Job, desired: Sequence[Desired], survey: Survey) -> list[Intent]:
+def plan_apply(job: Job, desired: Sequence[Desired], survey: Survey, hooks: Sequence[Desired]) -> list[Intent]:
     settled = {item.ref: settle(job, item, survey.seen[item.ref]) for item in desired if item.ref in survey.seen}
     open_items = [item for item in desired if not settled.get(item.ref)]
     if open_items:
@@ -28,17 +28,17 @@ def plan_apply(job: Job, desired: Sequence[Desired], survey: Survey) -> list[Int
     intents = [*_missing_namespace(job, desired), *(_served(job, intent) for intent in settled.values() if intent)]
     # A first install has nothing live to protect, so its creations need no dry run.
     protect = job.run.preview or survey.owned or any(survey.seen.values()) or open_items
-    intents = validate(job, intents) if protect else _excuse(job, intents)
+    intents = validate(job, intents, hooks) if protect else _excuse(job, intents, hooks)
     if not protect and any(intent.failed for intent in intents):
-        intents = validate(job, intents)
+        intents = validate(job, intents, hooks)
     return [_with_crd_note(job, intent) for intent in intents]
 
 
-def validate(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+def validate(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> list[Intent]:
     """The intents, with each creation tried as a dry run."""
     creations = [intent for intent in intents if intent.action is Action.CREATED and not intent.unchecked]
     tried = {each.item.ref: each for each in job.each(lambda intent: validate_creation(job, intent), creations)}
-    return _excuse(job, [tried.get(intent.item.ref, intent) for intent in intents])
+    return _excuse(job, [tried.get(intent.item.ref, intent) for intent in intents], hooks)
 
 
 def _counted(job: Job, item: Desired) -> Intent:
@@ -57,13 +57,13 @@ def _served(job: Job, intent: Intent) -> Intent:
     return intent
 
 
-def _excuse(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> list[Intent]:
     """A refusal that this very sync may cure is no failure yet: the object is judged when its turn comes."""
     if not any(intent.refusal for intent in intents):
         return list(intents)
     rendered = [intent.item for intent in intents if intent.action is not Action.SKIPPED]
     backends = [item for item in rendered if rejections.is_backend(item.ref)]
-    pending = [intent.item for intent in intents if intent.writes or intent.failed]
+    pending = [*hooks, *(intent.item for intent in intents if intent.writes or intent.failed)]
     needed = [item for item in pending if rejections.is_prerequisite(item.ref)]
     defined = {defined_kind(item.obj) for item in rendered if item.ref.group_kind == CRD}
     redefined = {defined_kind(item.obj) for item in needed if item.ref.group_kind == CRD}
@@ -78,7 +78,7 @@ def _excuse(job: Job, intents: Sequence[Intent]) -> list[Intent]:
             if error.status == 503:
                 why = "its API server is not answering"
             elif not job.cluster.catalog.find(item.ref.group_kind) and (
-                item.ref not in first_wave or item.ref.group_kind in defined
+                hooks or item.ref not in first_wave or item.ref.group_kind in defined
             ):
                 why = "its kind is not served yet"
         if not why:

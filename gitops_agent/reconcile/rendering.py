@@ -1,55 +1,109 @@
 """Gives a Source's render: the stored one while its inputs are the same, so that generated values stay put."""
 
+import secrets
 from dataclasses import replace
 
-from gitops_agent.model.content import Artifact, Capabilities
-from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.content import Artifact, Capabilities, Manifest
+from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.snapshot import Snapshot
-from gitops_agent.plan.desired import secret_values
-from gitops_agent.plan.generated import keep_generated
+from gitops_agent.plan import generated
+from gitops_agent.plan.desired import desired_objects, secret_values
+from gitops_agent.plan.evidence import applied_for
 from gitops_agent.reconcile.job import Job
-from gitops_agent.render.renderer import RenderContext, input_digest, render
+from gitops_agent.render.renderer import render
 from gitops_agent.system.redaction import conceal
 
 
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
-    inputs = input_digest(artifact.root, job.source, job.run.limits)
-    stored = job.ledger.trusted_snapshot()
-    if stored is None or stored.inputs != inputs:
-        snapshot = _render(job, artifact, inputs, stored)
-    elif stored.capabilities is None or stored.capabilities == _capabilities(job, stored):
-        snapshot = stored
-    else:
-        first, second = (_render(job, artifact, inputs, stored) for _ in range(2))
-        snapshot = replace(first, render=keep_generated(first.render, second.render, stored.render))
+    inputs = job.run.inputs.digest(job.source, artifact)
+    snapshot = _Renderer(job, artifact, inputs).current()
     conceal_secrets([manifest.obj for manifest in (*snapshot.render.manifests, *snapshot.render.hooks)])
     return snapshot
-
-
-def _render(job: Job, artifact: Artifact, inputs: str, stored: Snapshot | None) -> Snapshot:
-    told: list[Capabilities] = []
-
-    def capabilities() -> Capabilities:
-        told.append(told[0] if told else _capabilities(job, stored))
-        return told[0]
-
-    same_release = stored is not None and stored.inputs == inputs and not stored.is_upgrade
-    is_upgrade = (
-        bool(dig(job.source.obj, "status", "lastAppliedRevision") or job.ledger.record.size) and not same_release
-    )
-    context = RenderContext(job.run.toolbox, job.run.limits, capabilities, is_upgrade)
-    result = render(artifact.root, job.source, context)
-    return Snapshot(inputs, result, told[0] if told else None, is_upgrade)
-
-
-def _capabilities(job: Job, stored: Snapshot | None) -> Capabilities:
-    """A group that is not answering counts as it did last time, or the objects that it guards would be pruned."""
-    now, down = job.cluster.capabilities(), job.cluster.catalog.unavailable
-    before = stored.capabilities.api_versions if stored and stored.capabilities else ()
-    return Capabilities(now.kube_version, now.api_versions | {api for api in before if api.partition("/")[0] in down})
 
 
 def conceal_secrets(objects: list[Obj]) -> None:
     """A value that is part of an object's name is no secret, and masking it would hide which object is meant."""
     names = " ".join(f"{obj['metadata'].get('namespace')} {obj['metadata'].get('name')}" for obj in objects)
     conceal(*(value for value in secret_values(objects) if value.strip() not in names))
+
+
+class _Renderer:
+    def __init__(self, job: Job, artifact: Artifact, inputs: str) -> None:
+        self._job = job
+        self._artifact = artifact
+        self._inputs = inputs
+        self._stored = job.ledger.trusted_snapshot()
+        self._installed = bool(dig(job.source.obj, "status", "lastAppliedRevision") or job.ledger.record.size)
+
+    def current(self) -> Snapshot:
+        stored, release = self._stored, self._job.ledger.record.release
+        if stored and stored.inputs == self._inputs and self._job.refresh:
+            fresh = self._new_release(f"{self._inputs}.{secrets.token_hex(4)}")
+            return stored if fresh.render == stored.render else fresh
+        if stored and stored.inputs == self._inputs:
+            if stored.capabilities is None or stored.capabilities == self._capabilities():
+                return stored
+            return self._again(stored.release, stored.is_upgrade)
+        if not stored and release.name.startswith(self._inputs):
+            return self._again(release.name, release.is_upgrade)
+        return self._again(self._inputs, True) if self._installed and not stored else self._new_release(self._inputs)
+
+    def _new_release(self, release: str) -> Snapshot:
+        first, stored = self._render(release, self._installed), self._stored
+        if stored and first.capabilities and generated.secrets_differ(first.render, stored.render):
+            second = self._render(release, self._installed)
+            for ref, keys in generated.replaced_secrets(first.render, second.render, stored.render).items():
+                self._job.notices.append(
+                    f"this upgrade replaces {', '.join(keys)} in {ref}: the chart generates a new value at every "
+                    "render. To keep one, set it in the values, or have the chart use lookup"
+                )
+        return first
+
+    def _again(self, release: str, is_upgrade: bool) -> Snapshot:
+        """Nobody asked for a change: the cluster has other capabilities, or the snapshot is lost or not trusted."""
+        first = self._render(release, is_upgrade)
+        if first.capabilities is None:
+            return first
+        second = self._render(release, is_upgrade).render
+        if self._stored:
+            applied = generated.by_ref(self._stored.render)
+        else:
+            varying = generated.with_generated_values(first.render, second)
+            applied = {Ref.of(each.obj): live for each in varying if (live := self._live(each))}
+        return replace(first, render=generated.keep_generated(first.render, second, applied))
+
+    def _live(self, manifest: Manifest) -> Obj | None:
+        job = self._job
+        (item,) = desired_objects([manifest], job.source, job.cluster.catalog)
+        try:
+            live = job.cluster.get(item.ref, item.obj["apiVersion"])
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+        return generated.as_manifest(live) if live and applied_for(live) == job.source.id else None
+
+    def _render(self, release: str, is_upgrade: bool) -> Snapshot:
+        job = self._job
+        told: list[Capabilities] = []
+
+        def capabilities() -> Capabilities:
+            told.append(told[0] if told else self._capabilities())
+            return told[0]
+
+        offline = job.run.inputs.context(job.source)
+        context = replace(
+            offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=job.cluster.transport.kubeconfig
+        )
+        result = render(self._artifact.root, job.source, context)
+        return Snapshot(self._inputs, release, result, told[0] if told else None, is_upgrade)
+
+    def _capabilities(self) -> Capabilities:
+        """A group that is not answering counts as it did last time, or the objects that it guards would be pruned."""
+        cluster, stored = self._job.cluster, self._stored
+        now, down = cluster.capabilities(), cluster.catalog.unavailable
+        before = stored.capabilities.api_versions if stored and stored.capabilities else ()
+        return Capabilities(
+            now.kube_version, now.api_versions | {api for api in before if api.partition("/")[0] in down}
+        )

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.changes import Outcome
-from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.source import SourceId
-from gitops_agent.reconcile.artifacts import Artifacts
+from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.system.memo import Memo
-from gitops_agent.system.toolbox import Toolbox
 
 _REQUESTS_AT_ONCE = 8
 
@@ -33,14 +31,14 @@ class Observer:
 @dataclass
 class Run:
     cluster: Cluster
-    artifacts: Artifacts
-    toolbox: Toolbox
-    limits: Limits
+    inputs: Inputs
     sources: dict[SourceId, Obj]
     """Every Source that is known, not only those being synced: any of them may claim an object."""
     selected: set[SourceId] = field(default_factory=set)
     preview: bool = False
     """Write nothing."""
+    refresh: bool = False
+    """Render the selected Sources again, and compare every object, whatever is stored."""
     observer: Observer = field(default_factory=Observer)
     may_write: Callable[[], bool] = lambda: True
     stop: threading.Event = field(default_factory=threading.Event)

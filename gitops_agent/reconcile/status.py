@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import write_status
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, Outcome
@@ -35,6 +36,8 @@ class Status:
             status = conditions.processing(status, self._generation, job.revision, datetime.now(UTC))
         if writes or status.get("snapshotDigest") != self._current.get("snapshotDigest"):
             self._write(status)
+            for notice in job.notices:
+                emit(self._run.cluster, self._obj, "Notice", notice, warning=True)
 
     def deleting(self, job: Job, message: str) -> None:
         status, changes = self._current | _digests(job), list(job.changes.values())
@@ -78,7 +81,8 @@ def outcome_of(source: SourceId, job: Job | None, error: AgentError | None) -> O
     revision, warnings = (job.revision, tuple(map(redact, job.warnings))) if job else ("", ())
     changes = tuple(replace(c, note=redact(c.note)) if c.note else c for c in (job.changes.values() if job else ()))
     message = redact(error.message) if error else conditions.success_message(revision, changes, warnings)
-    return Outcome(source, revision, changes, message, error, warnings)
+    notices, hooks = (tuple(map(redact, job.notices)), tuple(job.hooks)) if job else ((), ())
+    return Outcome(source, revision, changes, message, error, warnings, notices, hooks)
 
 
 def _digests(job: Job) -> Obj:

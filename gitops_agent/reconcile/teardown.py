@@ -12,6 +12,8 @@ from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plan.hooks import Event
+from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situation
 from gitops_agent.reconcile.run import Run
@@ -19,15 +21,19 @@ from gitops_agent.reconcile.status import Status, outcome_of
 from gitops_agent.reconcile.survey import take_survey
 
 
-def tear_down(run: Run, obj: Obj, *, purge: bool = False, confirmed: Collection[Ref] | None = None) -> Outcome:
+def tear_down(
+    run: Run, obj: Obj, *, purge: bool = False, hooks: bool = True, confirmed: Collection[Ref] | None = None
+) -> Outcome:
     """`confirmed` is what a person has agreed to lose. The Source stays while anything fails or is held."""
     status, job, error = Status(run, obj), None, None
     try:
         job = Job(run, parse_source(obj))
-        _tear_down(job, status, purge, confirmed)
+        _tear_down(job, status, purge, hooks, confirmed)
     except Exception as caught:
         error = AgentError.of(caught)
     outcome = outcome_of(SourceId.of(obj), job, error)
+    if error and error.reason is Reason.HOOK_FAILED:
+        outcome = replace(outcome, message=f"{outcome.message}. `agent delete --no-hooks` goes ahead without it")
     if not error:
         waits = "Not deleted yet: run `agent approve`, or mend the Source that cannot be rendered, and delete again"
         outcome = replace(outcome, message=waits if outcome.held else "Deleted")
@@ -41,7 +47,7 @@ def tear_down(run: Run, obj: Obj, *, purge: bool = False, confirmed: Collection[
     return outcome
 
 
-def _tear_down(job: Job, status: Status, purge: bool, confirmed: Collection[Ref] | None) -> None:
+def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirmed: Collection[Ref] | None) -> None:
     survey = take_survey(job, ())
     if survey.unlisted and job.spec.deletion_policy == "Delete":
         kind, why = next(iter(survey.unlisted.items()))
@@ -53,8 +59,17 @@ def _tear_down(job: Job, status: Status, purge: bool, confirmed: Collection[Ref]
     if confirmed is not None and (news := going.difference(confirmed)):
         raise TemporaryError(Reason.INTERRUPTED, f"{min(news)} would go too, which was not shown; run this again")
     status.deleting(job, "Deleting the objects")
+    held = any(verdict.action is Action.HELD for verdict in verdicts)
+    snapshot = (
+        job.ledger.trusted_snapshot() if with_hooks and job.spec.deletion_policy == "Delete" and not held else None
+    )
+    hooks = Hooks(job, snapshot, survey.owned.keys() - going) if snapshot else None
+    if hooks:
+        hooks.at_deletion(Event.PRE_DELETE)
     carry_out_verdicts(job, verdicts, survey, at)
-    if job.run.preview or any(verdict.action is Action.HELD for verdict in verdicts):
+    if hooks:
+        hooks.at_deletion(Event.POST_DELETE)
+    if job.run.preview or held:
         return
     job.each(lambda ref: _release(job, ref), [ref for ref in survey.owned if ref not in going])
     job.check()

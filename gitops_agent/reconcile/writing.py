@@ -57,11 +57,6 @@ def _make_way(job: Job, intent: Intent) -> None:
     ref, meta = intent.item.ref, intent.live["metadata"]
     # A StatefulSet's pods and claims outlive it, and its replacement adopts them.
     propagation = "Orphan" if ref.group_kind == ("apps", "StatefulSet") else job.spec.propagation_policy
-    lingering = job.cluster.delete(ref, uid=meta["uid"], version=meta["resourceVersion"], propagation=propagation)
-    for _ in job.polls(job.source.timeout) if lingering else ():
-        lingering = job.cluster.get(ref, metadata_only=True)
-        if lingering is None or lingering["metadata"]["uid"] != meta["uid"]:
-            return
-    if lingering:
-        finalizers = ", ".join(lingering["metadata"].get("finalizers") or ["its grace period"])
+    if not job.delete_and_wait(ref, meta["uid"], version=meta["resourceVersion"], propagation=propagation):
+        finalizers = ", ".join(meta.get("finalizers") or ["its dependents"])
         raise ApiError(504, f"it was deleted to be recreated, but still waits for {finalizers}")

@@ -160,6 +160,19 @@ def test_a_file_that_holds_no_source_is_bad_usage(world, content, words):
     assert words in world.agent("sync", "--once", "-f", world.folder / "bad.yaml", code=2).err
 
 
+def test_a_file_may_bring_the_secrets_that_its_sources_refer_to_and_nothing_else(world):
+    world.commit({"app/a.yaml": o.config_map("a", "${VALUE}")})
+    world.source(substitute={"from": [{"kind": "Secret", "name": "vars"}]})
+    write_files(world.files, {"vars.yaml": o.obj("Secret", "vars", namespace=world.ns, stringData={"VALUE": "one"})})
+    assert "value: one" in world.agent("render", "-f", world.files).out
+    assert world.sync("--dry-run").actions == {"ConfigMap/a": "created"} and not world.exists("Secret/vars")
+    world.sync()
+    (world.files / "vars.yaml").unlink()
+    assert "value: one" in world.agent("render", "-f", world.files).out
+    write_files(world.files, {"stray.yaml": o.config_map("stray")})
+    assert "no Source refers to ConfigMap/default/stray" in world.sync(code=2).err
+
+
 def test_a_wrong_url_or_path_is_one_message(world):
     url = f"http://127.0.0.1:{closed_port()}/config.git"
     world.commit({"apps/shop/a.yaml": o.config_map("a")})

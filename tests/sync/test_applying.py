@@ -54,7 +54,8 @@ def test_stages_run_in_order_and_pruning_runs_backwards(world):
         o.rbac("Role", "reader", rules=[]),
         o.crd(world.group),
     ]
-    order = "customresourcedefinitions roles rolebindings configmaps services deployments widgets validatingwebhookconfigurations"
+    order = "customresourcedefinitions roles rolebindings configmaps services deployments widgets"
+    order += " validatingwebhookconfigurations"
     world.deploy(o.obj("Secret", "stays"), pruneGuard=False)
 
     def resources(written, verb):

@@ -1,0 +1,112 @@
+"""Helm's and Argo CD's hooks, read into one form."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gitops_agent.model.catalog import Catalog
+from gitops_agent.model.content import Manifest
+from gitops_agent.model.markers import ARGO_WAVE, HOOK_OF, HOOK_RUN, OWNER_NAME, OWNER_NAMESPACE
+from gitops_agent.model.objects import JOB, POD, Obj, annotations, dig, labels
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.plan.desired import Desired, desired_objects, request_body
+from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plan.health import HEALTHY, Health, judge, waiting
+from gitops_agent.plan.order import rank
+
+_HELM, _ARGO = "helm.sh/hook", "argocd.argoproj.io/hook"
+
+
+class Event(StrEnum):
+    PRE_INSTALL = "pre-install"
+    POST_INSTALL = "post-install"
+    PRE_UPGRADE = "pre-upgrade"
+    POST_UPGRADE = "post-upgrade"
+    PRE_DELETE = "pre-delete"
+    POST_DELETE = "post-delete"
+    SYNC = "sync"
+
+
+_ARGO_EVENTS = {
+    "presync": (Event.PRE_INSTALL, Event.PRE_UPGRADE),
+    "postsync": (Event.POST_INSTALL, Event.POST_UPGRADE),
+    "sync": (Event.SYNC,),
+    "predelete": (Event.PRE_DELETE,),
+    "postdelete": (Event.POST_DELETE,),
+}
+
+
+@dataclass(frozen=True)
+class Hook:
+    item: Desired
+    body: Obj
+    """Without owner labels: a hook is governed by its delete policy, and never pruned."""
+    run: str
+    """Names this one run of the hook, so that a sync that was cut short picks it up again."""
+    weight: int
+    policies: frozenset[str]
+    """Of `beforehookcreation`, `hooksucceeded` and `hookfailed`."""
+
+    @property
+    def runs(self) -> bool:
+        return self.item.ref.group_kind in (JOB, POD)
+
+
+def hooks_for(
+    event: Event, manifests: Sequence[Manifest], release: str, source: Source, catalog: Catalog
+) -> list[Hook]:
+    """In the order in which they run."""
+    chosen = [manifest for manifest in manifests if event in _events(manifest.obj)]
+    hooks = [_hook(manifest, f"{release}/{event}/{n}", source, catalog) for n, manifest in enumerate(chosen)]
+    # Helm goes by name alone, which can start a Job before the account that it needs.
+    return sorted(hooks, key=lambda hook: (hook.weight, rank(hook.item.ref), hook.item.ref.name))
+
+
+def unsupported(manifests: Sequence[Manifest]) -> Iterator[str]:
+    for manifest in manifests:
+        for word in _words(manifest.obj, _ARGO):
+            if word not in _ARGO_EVENTS and word != "skip":
+                yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"
+
+
+def objection_to(live: Obj, source: SourceId) -> str:
+    """Helm deletes whatever has a hook's name. Here it has to be this Source's, or a hook that Helm or Argo CD left."""
+    owner = applied_for(live) or annotations(live).get(HOOK_OF)
+    if owner:
+        return "" if str(owner) == str(source) else f"an object of that name belongs to Source {owner}"
+    return "" if annotations(live).keys() & {_HELM, _ARGO} else "an object of that name exists, and it is not a hook"
+
+
+def progress(live: Obj) -> Health:
+    """Unlike an ordinary object, a hook that is suspended or merely ready has not done its work."""
+    health = judge(live | {"metadata": {"name": live["metadata"]["name"]}})
+    done = dig(live, "status", "phase") == "Succeeded" if live["kind"] == "Pod" else not dig(live, "spec", "suspend")
+    return waiting("it has not finished") if health == HEALTHY and not done else health
+
+
+def _words(obj: Obj, key: str) -> list[str]:
+    return [word for word in annotations(obj).get(key, "").lower().replace(" ", "").split(",") if word]
+
+
+def _events(obj: Obj) -> set[str]:
+    if _ARGO in annotations(obj):
+        return {event for word in _words(obj, _ARGO) for event in _ARGO_EVENTS.get(word, ())}
+    return set(_words(obj, _HELM))
+
+
+def _hook(manifest: Manifest, occasion: str, source: Source, catalog: Catalog) -> Hook:
+    run, given = hashlib.sha256(f"{source.id}/{occasion}".encode()).hexdigest()[:16], manifest.obj
+    meta = {key: value for key, value in given["metadata"].items() if key != "generateName"}
+    meta["name"] = meta.get("name") or f"{given['metadata']['generateName'][:55]}{run[:8]}"
+    (item,) = desired_objects([Manifest(given | {"metadata": meta}, manifest.origin)], source, catalog)
+    own = {
+        "labels": {key: value for key, value in labels(item.obj).items() if key not in (OWNER_NAME, OWNER_NAMESPACE)},
+        "annotations": annotations(item.obj) | {HOOK_OF: str(source.id), HOOK_RUN: run},
+    }
+    body = request_body(item) | {"metadata": item.obj["metadata"] | own}
+    weights = (annotations(given).get(key, "").strip() for key in (ARGO_WAVE, f"{_HELM}-weight"))
+    weight = next((int(text) for text in weights if re.fullmatch(r"[-+]?[0-9]{1,9}", text)), item.markers.wave or 0)
+    policies = _words(given, f"{_ARGO}-delete-policy") or _words(given, f"{_HELM}-delete-policy")
+    return Hook(item, body, run, weight, frozenset(p.replace("-", "") for p in policies or ["beforehookcreation"]))

@@ -1,0 +1,191 @@
+"""Runs hooks at their events. A release is one render of new inputs, and each of its hooks succeeds once."""
+
+from collections.abc import Collection, Sequence
+
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError, listing
+from gitops_agent.model.markers import HOOK_RUN, read_markers
+from gitops_agent.model.objects import CRD, Obj, Ref, annotations, dig
+from gitops_agent.model.record import Release
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.plan import rejections
+from gitops_agent.plan.desired import Desired
+from gitops_agent.plan.health import HEALTHY
+from gitops_agent.plan.hooks import Event, Hook, hooks_for, objection_to, progress, unsupported
+from gitops_agent.plan.prune import GUARDED
+from gitops_agent.reconcile.examine import refusal_to_create
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.waiting import root_cause, wait_served
+
+
+class Hooks:
+    """`ordinary` is the render's other objects: a hook of the same name never replaces one of those."""
+
+    def __init__(self, job: Job, snapshot: Snapshot, ordinary: Collection[Ref] = ()) -> None:
+        self._job = job
+        self._snapshot = snapshot
+        self._ordinary = ordinary
+        self._release = job.ledger.record.release
+        if self._release.name != snapshot.release:
+            # With the record gone, the status still says whether this revision was through.
+            through = not self._release.name and dig(job.source.obj, "status", "lastAppliedRevision") == job.revision
+            self._release = Release(snapshot.release, snapshot.is_upgrade, finished=through)
+        upgrade = self._release.is_upgrade
+        self._pre, self._post = (
+            (Event.PRE_UPGRADE, Event.POST_UPGRADE) if upgrade else (Event.PRE_INSTALL, Event.POST_INSTALL)
+        )
+        events = () if self._release.finished else (self._pre, Event.SYNC, self._post)
+        self._due = {event: self._hooks(event) for event in events if event not in self._release.done}
+        job.notices += unsupported(snapshot.render.hooks) if events else ()
+
+    @property
+    def pending(self) -> list[Desired]:
+        return [hook.item for hooks in self._due.values() for hook in hooks]
+
+    def validate(self) -> None:
+        """A mistake in a late hook is found before the early ones run."""
+        hooks = [hook for hooks in self._due.values() for hook in hooks]
+        problems = [problem for problem in self._job.each(self._mistake, hooks) if problem]
+        if problems:
+            raise PermanentError(Reason.INVALID_OBJECTS, listing(f"{len(problems)} hooks are invalid", problems))
+
+    def preview(self) -> None:
+        self._job.hooks += [f"{event} hook {hook.item.ref}" for event, hooks in self._due.items() for hook in hooks]
+
+    def begin(self) -> None:
+        self._job.ledger.record.release = self._release
+
+    def before_wave(self, wave: int) -> None:
+        self._run(self._pre, self._due.pop(self._pre, []))
+        if due := [hook for hook in self._due.get(Event.SYNC, []) if hook.weight < wave]:
+            self._due[Event.SYNC] = self._due[Event.SYNC][len(due) :]
+            self._run(Event.SYNC, due, whole=False)
+
+    def after_apply(self) -> None:
+        self._run(Event.SYNC, self._due.pop(Event.SYNC, []))
+
+    def after_health(self) -> None:
+        self._run(self._post, self._due.pop(self._post, []))
+        self._release.finished = True
+        self._release.done.clear()
+
+    def at_deletion(self, event: Event) -> None:
+        self.begin()
+        hooks = [] if event in self._release.done else self._hooks(event)
+        if self._job.run.preview:
+            self._job.hooks += [f"{event} hook {hook.item.ref}" for hook in hooks]
+        else:
+            self._run(event, hooks)
+
+    def _hooks(self, event: Event) -> list[Hook]:
+        job, snapshot = self._job, self._snapshot
+        return hooks_for(event, snapshot.render.hooks, self._release.occasion, job.source, job.cluster.catalog)
+
+    def _mistake(self, hook: Hook) -> str:
+        if hook.item.mistakes:
+            return f"{hook.item}: {'; '.join(hook.item.mistakes)}"
+        refusal = refusal_to_create(self._job, hook.body) if hook.runs else None
+        malformed = refusal and rejections.is_malformed(refusal)
+        return f"{hook.item}: {rejections.explain(refusal, hook.item.ref)}" if refusal and malformed else ""
+
+    def _run(self, event: Event, hooks: Sequence[Hook], *, whole: bool = True) -> None:
+        if not hooks:
+            return
+        job, done = self._job, self._release.done
+        job.stage(f"{event} hooks", len(hooks))
+        made: list[tuple[Hook, Obj]] = []
+        try:
+            for hook in hooks:
+                # What a Job needs is put back on a second attempt, but a Job that succeeded does not run again.
+                if hook.run not in done and (live := self._start(event, hook)):
+                    made.append((hook, live))
+                    if hook.runs:
+                        self._finish(event, hook, live)
+                        done.append(hook.run)
+                        job.ledger.save()
+                    job.hooks.append(f"{event} hook {hook.item.ref}")
+                job.progress(1)
+        except _HookFailed as failure:
+            # After a timeout the hook is still at work, and needs what the earlier ones made.
+            for hook, live in reversed(made):
+                self._clean_up(hook, live, "hookfailed" if hook is failure.hook else "hooksucceeded")
+            raise
+        for hook, live in reversed(made):
+            self._clean_up(hook, live, "hooksucceeded")
+        if whole:
+            done.append(event)
+            job.ledger.save()
+
+    def _start(self, event: Event, hook: Hook) -> Obj | None:
+        """None if there is nothing to do."""
+        job, ref = self._job, hook.item.ref
+        job.check()
+        try:
+            live = job.cluster.get(ref, hook.body["apiVersion"])
+            if live and ref in self._ordinary:
+                return None
+            if live and (why := objection_to(live, job.source.id)):
+                raise _HookFailed(event, hook, why)
+            ending = live and live["metadata"].get("deletionTimestamp")
+            if live and not ending and annotations(live).get(HOOK_RUN) == hook.run and not _has_failed(hook, live):
+                return live
+            if live and (ending or hook.runs or "beforehookcreation" in hook.policies):
+                self._delete(hook, live)
+            live = job.cluster.apply(hook.body)
+        except ApiError as error:
+            if event is Event.POST_DELETE and rejections.lacks_namespace(error):
+                job.notices.append(f"the {event} hook {ref} did not run: its namespace was purged")
+                return None
+            if rejections.is_invalid(error):
+                raise _HookFailed(event, hook, rejections.explain(error, ref)) from None
+            raise TemporaryError(
+                Reason.HOOK_FAILED, f"cannot run the {event} hook {hook.item}: {error.message}"
+            ) from None
+        if ref.group_kind == CRD:
+            wait_served(job, [hook.item])
+        return live
+
+    def _finish(self, event: Event, hook: Hook, live: Obj) -> None:
+        job = self._job
+        for _ in job.polls(job.source.timeout):
+            if (now := job.cluster.get(hook.item.ref)) is None:
+                if dig(live, "spec", "ttlSecondsAfterFinished") is None:
+                    raise _HookFailed(event, hook, "it was deleted before it had finished")
+                return
+            live, health = now, progress(now)
+            if health == HEALTHY:
+                return
+            if health.state == "failed":
+                raise _HookFailed(event, hook, "; ".join(filter(None, (health.message, root_cause(job, live)))))
+            job.progress(0, f"{hook.item.ref}: {health.message}")
+        why = f"the {event} hook {hook.item} has not finished after {job.spec.timeout}"
+        raise TemporaryError(Reason.HOOK_FAILED, "; ".join(filter(None, (why, root_cause(job, live)))))
+
+    def _clean_up(self, hook: Hook, live: Obj, policy: str) -> None:
+        if policy in hook.policies:
+            self._delete(hook, live)
+
+    def _delete(self, hook: Hook, live: Obj) -> None:
+        """A guarded kind or a kept object is updated in place, whatever the policy says."""
+        job, ref, uid = self._job, hook.item.ref, live["metadata"]["uid"]
+        if ref.group_kind in GUARDED or hook.item.markers.keep or read_markers(live, job.spec.selectors).keep:
+            return
+        job.check()
+        if not job.delete_and_wait(ref, uid):
+            raise TemporaryError(
+                Reason.HOOK_FAILED, f"the hook {hook.item} is still terminating after {job.spec.timeout}"
+            )
+
+
+class _HookFailed(AgentError):
+    """Permanent, so that nothing runs a failed migration again unasked."""
+
+    permanent = True
+
+    def __init__(self, event: Event, hook: Hook, why: str) -> None:
+        super().__init__(Reason.HOOK_FAILED, f"the {event} hook {hook.item} failed: {why}")
+        self.hook = hook
+
+
+def _has_failed(hook: Hook, live: Obj) -> bool:
+    return hook.runs and progress(live).state == "failed"

@@ -1,0 +1,125 @@
+"""What goes into a render: fetched files or a working tree, and the Secrets and ConfigMaps that a Source names."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from gitops_agent.fetch.fetcher import Fetcher, inherit_credentials, repository_key
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.errors import UsageError
+from gitops_agent.model.fetch_spec import FetchSpec, GitSpec
+from gitops_agent.model.limits import Limits
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.references import DataKind, ReadData
+from gitops_agent.model.source import Source
+from gitops_agent.model.validation import parse_source
+from gitops_agent.render.renderer import RenderContext, input_digest
+from gitops_agent.system import process
+from gitops_agent.system.memo import Memo
+from gitops_agent.system.toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the agent's operator allows, whatever a Source says."""
+
+    cache: Path
+    max_cache_size: int
+    toolbox: Toolbox
+    limits: Limits
+    allow_remote_bases: bool = True
+    allow_local: bool = True
+    """Repositories on this machine's disk, and its user's own logins."""
+
+
+class Inputs:
+    """One poll: each remote and each referenced object is read once. Close it, so that the cache can be trimmed."""
+
+    def __init__(self, machine: Machine, lookup: Callable[[Ref], Obj | None]) -> None:
+        self._machine = machine
+        self._lookup = lookup
+        self._fetcher = Fetcher(
+            machine.cache,
+            machine.limits,
+            allow_local=machine.allow_local,
+            toolbox=machine.toolbox,
+            max_cache_size=machine.max_cache_size,
+        )
+        self._memo = Memo()
+        self._local: dict[tuple[str, str], Path] = {}
+
+    def close(self) -> None:
+        self._fetcher.close()
+
+    def fetch(self, source: Source) -> Artifact:
+        if folder := self._local.get(_line(source.spec)):
+            root = self._fetcher.with_includes(folder, source.spec, timeout=source.timeout, read=self.reader(source))
+            return Artifact(root, "local")
+        return self._fetcher.fetch(source.spec, timeout=source.timeout, read=self.reader(source))
+
+    def digest(self, source: Source, artifact: Artifact, *, files_only: bool = False) -> str:
+        if files_only:
+            # What is left out here names Secrets, which may be the very thing that is missing.
+            helm = source.spec.helm and source.spec.helm.model_copy(update={"values_from": []})
+            spec = source.spec.model_copy(update={"helm": helm, "substitute": None, "decryption": None})
+            source = replace(source, spec=spec)
+        return input_digest(artifact.root, source, self._machine.limits, self.reader(source))
+
+    def context(self, source: Source) -> RenderContext:
+        """For a render without a cluster."""
+        machine, read = self._machine, self.reader(source)
+
+        def fetch(spec: FetchSpec) -> Artifact:
+            return self._fetcher.fetch(inherit_credentials(spec, source.spec), timeout=source.timeout, read=read)
+
+        return RenderContext(
+            machine.toolbox,
+            machine.limits,
+            lambda: None,
+            read=read,
+            fetch=fetch,
+            allow_remote_bases=machine.allow_remote_bases,
+        )
+
+    def reader(self, source: Source) -> ReadData:
+        return partial(self._read, source.id.namespace)
+
+    def use_local(self, folder: Path, sources: Sequence[Obj]) -> None:
+        """The folder stands in for the repository that it is a clone of, or else for the only one there is."""
+        specs = [parse_source(obj).spec for obj in sources]
+        specs = [spec for spec in specs if spec.git] or specs
+        repositories = {repository_key(spec) for spec in specs}
+        if len(repositories) > 1:
+            repositories &= _remotes(folder)
+        if specs and not repositories:
+            raise UsageError(
+                f"these Sources use several repositories, and {folder} is a clone of none; name its Sources"
+            )
+        self._local = {_line(spec): folder.resolve() for spec in specs if repository_key(spec) in repositories}
+
+    def _read(self, namespace: str, kind: DataKind, name: str) -> Mapping[str, bytes] | None:
+        ref = Ref("", kind, namespace, name)
+        obj = self._memo.get(ref, lambda: self._lookup(ref))
+        return None if obj is None else data_of(obj)
+
+
+def data_of(obj: Obj) -> dict[str, bytes]:
+    encoded, plain = ("data", "stringData") if obj["kind"] == "Secret" else ("binaryData", "data")
+    data = {key: base64.b64decode(value or "") for key, value in (obj.get(encoded) or {}).items()}
+    return data | {key: (value or "").encode() for key, value in (obj.get(plain) or {}).items()}
+
+
+def _line(spec: FetchSpec) -> tuple[str, str]:
+    """The repository, and the branch or tag in it."""
+    origin = spec.git or spec.oci or spec.helm_repo
+    assert origin
+    return repository_key(spec), origin.model_dump_json(exclude={"url"})
+
+
+def _remotes(folder: Path) -> set[str]:
+    argv = ["git", "-C", str(folder), "config", "--get-regexp", r"^remote\..*\.url$"]
+    lines = process.run(argv, timeout=30).stdout.decode(errors="replace").splitlines()
+    urls = [line.partition(" ")[2] for line in lines] + [str(folder.resolve())]
+    return {repository_key(FetchSpec(git=GitSpec(url=url))) for url in urls if url}
