@@ -19,9 +19,13 @@ _HOST = re.compile(r"\w[\w.-]*|[0-9a-f:]*:[0-9a-f:.]*")
 class Login:
     username: str = field(repr=False)
     password: str = field(repr=False)
+    bearer: bool = False
+    """The password is a token that is sent as it is."""
 
     @property
     def header(self) -> str:
+        if self.bearer:
+            return f"Bearer {self.password}"
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 

@@ -1,5 +1,6 @@
 """The time that one fetch may take, over all of its steps."""
 
+import copy
 import time
 
 from gitops_agent.model.durations import format_duration
@@ -11,6 +12,12 @@ class Deadline:
         self._timeout = timeout
         self._subject = subject
         self._end = time.monotonic() + timeout
+
+    def about(self, subject: str) -> "Deadline":
+        """The same end, for another part of the work."""
+        other = copy.copy(self)
+        other._subject = subject
+        return other
 
     def left(self) -> float:
         """The seconds that remain. Raises when none do."""

@@ -1,29 +1,39 @@
 """The package's front: fetch what a spec names, and tell which specs name the same thing."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from gitops_agent.fetch.address import Address, parse_address
 from gitops_agent.fetch.answers import Answers
+from gitops_agent.fetch.credentials import read_credentials
 from gitops_agent.fetch.deadline import Deadline
 from gitops_agent.fetch.git import fetch_git
 from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.overlay import lay_in
+from gitops_agent.fetch.store import Store
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.fetch_spec import FetchSpec
+from gitops_agent.model.fetch_spec import FetchSpec, Include, Origin
 from gitops_agent.model.limits import MIB, Limits
-from gitops_agent.model.references import ReadData, no_data
+from gitops_agent.model.references import ReadData, no_data, require
+from gitops_agent.model.versions import is_exact
 from gitops_agent.system.toolbox import Toolbox
 
-_REVISION = re.compile(r"(?:(.+)@)?(sha1:[0-9a-f]{40}|sha256:[0-9a-f]{64})")
-_DEFAULT_LIMITS = Limits()
 DEFAULT_CACHE_SIZE = 2048 * MIB
+
+_REVISION = re.compile(r"(?:(.+)@)?(sha1:[0-9a-f]{40}|sha256:[0-9a-f]{64})")
+_ORIGIN_FIELD = re.compile(r"\bspec(?=\.(git|helmRepo|oci|insecure|secretRef|verify)\b)")
+_DEFAULT_LIMITS = Limits()
 
 
 class Fetcher:
-    """One poll: each remote is asked once, and its answer or error holds for as long as this object lives.
+    """One poll: each remote is asked once, and its answer or error holds until `close`.
 
-    Threads may share a Fetcher, and processes a cache. `allow_local` permits Git repositories on this machine's disk.
+    Threads may share a Fetcher, and processes a cache. `allow_local` permits Git repositories on this machine's disk,
+    and its Git configuration and its Git, SSH and Docker logins.
     """
 
     def __init__(
@@ -35,35 +45,88 @@ class Fetcher:
         toolbox: Toolbox | None = None,
         max_cache_size: int = DEFAULT_CACHE_SIZE,
     ) -> None:
-        self._cache = cache
+        self._store = Store(cache, max_cache_size)
         self._limits = limits
         self._allow_local = allow_local
+        self._toolbox = toolbox or Toolbox()
         self._answers = Answers()
 
-    def close(self) -> None:
-        """End the poll."""
+    def fetch(self, spec: FetchSpec, *, timeout: float, read: ReadData = no_data) -> Artifact:
+        """The artifact, with its includes. It stays until `close`."""
+        with self._job(_address(spec), timeout) as job:
+            artifact = _fetch(job, spec, read)
+            return (
+                replace(artifact, root=lay_in(job, artifact.root, _includes(job, spec, read)))
+                if spec.include
+                else artifact
+            )
 
     def with_includes(self, root: Path, spec: FetchSpec, *, timeout: float, read: ReadData = no_data) -> Path:
-        return root
+        """A copy of a working tree with the spec's includes laid in, or the tree itself if there are none."""
+        if not spec.include:
+            return root
+        with self._job(root, timeout) as job:
+            return lay_in(job, root.resolve(), _includes(job, spec, read), changing=True)
 
-    def fetch(self, spec: FetchSpec, *, timeout: float, read: ReadData = no_data) -> Artifact:
-        remote = _address(spec)
-        job = Job(self._cache, self._limits, self._answers, Deadline(timeout, str(remote)))
+    def close(self) -> None:
+        """End the poll: its artifacts may now be evicted, and the cache is brought within its size."""
+        self._answers = Answers()
+        with suppress(OSError, AgentError):  # A cache that cannot be written fails the next fetch, which says so.
+            self._store.close()
+
+    @contextmanager
+    def _job(self, subject: object, timeout: float) -> Iterator[Job]:
+        deadline = Deadline(timeout, str(subject))
         try:
-            return self._fetch(job, spec, remote)
+            yield Job(self._store, self._limits, self._answers, deadline, self._toolbox, self._allow_local)
         except OSError as error:
-            message = f"cannot store {remote} in the cache {self._cache}: {error.strerror or error}"
+            message = f"cannot store {subject} in the cache {self._store.root}: {error.strerror or error}"
             raise TemporaryError(Reason.FETCH_FAILED, message) from None
 
-    def _fetch(self, job: Job, spec: FetchSpec, remote: Address) -> Artifact:
-        if spec.git:
-            return fetch_git(job, spec.git, remote, allow_local=self._allow_local)
-        from gitops_agent.fetch import helm_repo, oci  # They import requests, which is slow to load.
 
-        if spec.helm_repo:
-            return helm_repo.fetch_chart(job, spec.helm_repo, remote, insecure=spec.insecure)
-        assert spec.oci
-        return oci.fetch_oci(job, spec.oci, remote, insecure=spec.insecure)
+def _fetch(job: Job, spec: Origin, read: ReadData) -> Artifact:
+    remote = _address(spec)
+    job = replace(job, deadline=job.deadline.about(str(remote)))
+    if spec.secret_ref:
+        data = require(read, "Secret", spec.secret_ref.name, "spec.secretRef")
+        job = replace(job, credentials=read_credentials(spec.secret_ref.name, data, remote, git=bool(spec.git)))
+        remote = replace(remote, login=job.credentials.login or remote.login)
+    if spec.verify:
+        name = spec.verify.secret_ref.name
+        if not (keys := require(read, "Secret", name, "spec.verify.secretRef")):
+            raise TemporaryError(Reason.VERIFICATION_FAILED, f"the Secret {name}, which spec.verify names, is empty")
+        job = replace(job, trusted=tuple(sorted(keys.values())))
+    if spec.git:
+        return fetch_git(job, spec.git, remote)
+    from gitops_agent.fetch import helm_repo, oci  # They import requests, which is slow to load.
+
+    if spec.helm_repo:
+        return helm_repo.fetch_chart(job, spec.helm_repo, remote, insecure=spec.insecure)
+    assert spec.oci
+    return oci.fetch_oci(job, spec.oci, remote, insecure=spec.insecure)
+
+
+def _includes(job: Job, spec: FetchSpec, read: ReadData) -> list[tuple[Include, Path]]:
+    fetched = []
+    for number, include in enumerate(spec.include):
+        try:
+            fetched.append((include, _fetch(job, include, read).root))
+        except AgentError as error:
+            field = f"spec.include[{number}]"
+            message = _ORIGIN_FIELD.sub(field, error.message)
+            raise type(error)(error.reason, message if field in message else f"{field}: {message}") from None
+    return fetched
+
+
+def inherit_credentials(wanted: FetchSpec, parent: FetchSpec) -> FetchSpec:
+    """For something that `parent`'s content names: it gets the parent's access if it is on the same origin."""
+    try:
+        if _address(wanted).origin != _address(parent).origin or _address(parent).scheme in ("file", "git"):
+            return wanted
+    except AgentError:
+        return wanted  # Fetching it says what is wrong.
+    secret = wanted.secret_ref or parent.secret_ref
+    return wanted.model_copy(update={"secret_ref": secret, "insecure": wanted.insecure or parent.insecure})
 
 
 def repository_key(spec: FetchSpec) -> str:
@@ -78,14 +141,11 @@ def repository_key(spec: FetchSpec) -> str:
     return f"{'git' if spec.git else 'package'}:{repository}"
 
 
-def inherit_credentials(wanted: FetchSpec, parent: FetchSpec) -> FetchSpec:
-    return wanted
-
-
 def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:
     """The spec that fetches `revision` again, or None if `spec` cannot have produced it.
 
     A chart is pinned by its version, so compare revisions if it may have been published twice.
+    Includes are not pinned.
     """
     if not (match := _REVISION.fullmatch(revision)):
         return None
@@ -95,8 +155,9 @@ def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:
         if git.commit:
             fits = not name and value.startswith(git.commit.lower())
         else:
-            fits = bool(name) and (git.branch or git.tag) in (None, name)
-        exact = git.model_copy(update={"branch": None, "tag": None, "commit": value})
+            fits = bool(name) and (git.branch or git.tag or git.ref) in (None, name)
+            fits = fits and (not git.semver or is_exact(name))
+        exact = git.model_copy(update={"branch": None, "tag": None, "semver": None, "ref": None, "commit": value})
         return spec.model_copy(update={"git": exact}) if fits else None
     if spec.oci and algorithm == "sha256":
         oci = spec.oci.model_copy(update={"tag": None, "semver": None, "digest": digest})
@@ -106,7 +167,7 @@ def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:
     return None
 
 
-def _address(spec: FetchSpec) -> Address:
+def _address(spec: Origin) -> Address:
     if spec.git:
         return parse_address(spec.git.url, "git.url")
     if spec.helm_repo:

@@ -1,36 +1,102 @@
 """From a Git spec to a commit, and from the commit to an artifact."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.credentials import Credentials
 from gitops_agent.fetch.git_command import GitCommand
-from gitops_agent.fetch.git_mirror import Mirror, Refs
+from gitops_agent.fetch.git_export import UNFETCHED
+from gitops_agent.fetch.git_mirror import BRANCHES, TAGS, Mirror, Refs
+from gitops_agent.fetch.git_signatures import commit_problem, tag_problem
+from gitops_agent.fetch.git_submodules import Submodule
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
+from gitops_agent.fetch.overlay import copy_tree
+from gitops_agent.fetch.ranges import no_match, parse_range
 from gitops_agent.model.content import Artifact
-from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.fetch_spec import GitSpec
+from gitops_agent.model.versions import newest_first
+from gitops_agent.system.archives import TreeWriter
 
 _BAD_REF = re.compile(r"^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
-_BRANCHES, _TAGS = "refs/heads/", "refs/tags/"
+_DEEPEST_SUBMODULE = 10
 
 
-def fetch_git(job: Job, spec: GitSpec, remote: Address, *, allow_local: bool) -> Artifact:
-    _check(spec, remote, allow_local)
-    scope = (remote.repository, remote.identity)
-    mirror = Mirror(job, GitCommand(remote, job.place("git", *scope), job.deadline, allow_local))
+def fetch_git(job: Job, spec: GitSpec, remote: Address) -> Artifact:
+    _check(spec, remote, job.allow_local)
+    mirror = _mirror(job, remote, spec.ref)
     if not spec.commit:
-        name, commit = _resolve(spec, remote, mirror.refs())
+        refs = mirror.refs()
+        name, ref = _resolve(spec, remote, refs)
+        commit = refs.commits[ref]
         revision = f"{name}@sha1:{commit}"
     else:
-        commit = prefix = spec.commit.lower()
-        if len(prefix) < 40:
+        ref, commit = "", spec.commit.lower()
+        if len(prefix := commit) < 40:
             commit = job.once(("commit", remote, prefix), lambda: mirror.expand(prefix))
         revision = f"sha1:{commit}"
-    root = job.artifact(
-        ("git", *scope, commit), f"{remote} at {commit[:7]}", lambda start: mirror.export(commit, start)
-    )
-    return Artifact(root, revision)
+    if job.trusted:
+        job.once(("verified", remote, ref, commit, job.trusted), lambda: _verify(mirror, ref, commit))
+    return Artifact(_with_submodules(mirror, commit, 0) if spec.submodules else _files(mirror, commit), revision)
+
+
+def _mirror(job: Job, remote: Address, ref: str | None = None) -> Mirror:
+    rare = ref if ref and not ref.startswith((BRANCHES, TAGS)) else None
+    return Mirror(job, GitCommand(job, remote, job.place("git", remote.repository, remote.identity)), rare)
+
+
+def _files(mirror: Mirror, commit: str) -> Path:
+    remote = mirror.git.remote
+    key = ("git", remote.repository, remote.identity, commit)
+    return mirror.job.artifact(key, f"{remote} at {commit[:7]}", lambda start: mirror.export(commit, start))
+
+
+def _with_submodules(mirror: Mirror, commit: str, depth: int) -> Path:
+    remote = mirror.git.remote
+    if depth > _DEEPEST_SUBMODULE:
+        raise PermanentError(Reason.LIMIT_EXCEEDED, f"submodules are nested more than {_DEEPEST_SUBMODULE} deep")
+
+    def fill(start: Callable[[], TreeWriter]) -> None:
+        submodules = mirror.submodules(commit)
+        tree = start()
+        copy_tree(tree, _files(mirror, commit), ".", {f"{each.path}/{UNFETCHED}" for each in submodules})
+        for each in submodules:
+            copy_tree(tree, _submodule(mirror.job, remote, each, depth), each.path)
+
+    return mirror.job.artifact(("submodules", remote.url, remote.identity, commit), f"{remote} at {commit[:7]}", fill)
+
+
+def _submodule(job: Job, parent: Address, submodule: Submodule, depth: int) -> Path:
+    hint = ""
+    if submodule.remote.origin != parent.origin:
+        job = replace(job, credentials=Credentials(ca=job.credentials.ca))
+        hint = f". Credentials go only to {parent.origin}: use a relative URL in .gitmodules, or spec.include"
+    try:
+        return _with_submodules(_mirror(job, submodule.remote), submodule.commit, depth + 1)
+    except AgentError as error:
+        refused = error.reason in (Reason.AUTHENTICATION_FAILED, Reason.INVALID_SOURCE)
+        message = error.message.replace("spec.git.url", ".gitmodules") + hint * refused
+        raise type(error)(error.reason, f"the submodule {submodule.path}: {message}") from None
+
+
+def _verify(mirror: Mirror, ref: str, commit: str) -> None:
+    """A trusted signature on the commit will do, or one on the tag that led to it. Any tag leads to a pinned commit."""
+    if not (problem := commit_problem(mirror.job, mirror.read_commit(commit))):
+        return
+    problems = [f"commit {commit[:7]} of {mirror.git.remote} {problem}"]
+    refs = mirror.refs()
+    for tag in refs.annotated:
+        if ref in ("", tag) and refs.commits[tag] == commit:
+            name = tag.removeprefix(TAGS)
+            if not (problem := tag_problem(mirror.job, mirror.read_tag(tag), name, commit)):
+                return
+            problems.append(f"its tag {name} {problem}")
+    message = f"{', and '.join(problems[:3])}; sign it with a key from the Secret that spec.verify names"
+    raise TemporaryError(Reason.VERIFICATION_FAILED, message)
 
 
 def _check(spec: GitSpec, remote: Address, allow_local: bool) -> None:
@@ -38,27 +104,38 @@ def _check(spec: GitSpec, remote: Address, allow_local: bool) -> None:
         raise invalid("git.url", "is a local path, which only the command line may use; give an https:// or ssh:// URL")
     if remote.scheme not in ("https", "http", "ssh", "git", "file"):
         raise invalid("git.url", f"cannot use {remote.scheme}://; give an https:// or ssh:// URL")
-    for field, name in (("branch", spec.branch), ("tag", spec.tag)):
+    for field, name in (("branch", spec.branch), ("tag", spec.tag), ("ref", spec.ref)):
         if name and _BAD_REF.search(name):
             raise invalid(f"git.{field}", f"{name!r} is not a valid {field} name")
+    if spec.ref and spec.ref != "HEAD" and not spec.ref.startswith("refs/"):
+        raise invalid("git.ref", f"{spec.ref!r} is not a full name, such as refs/heads/main or refs/pull/7/head")
+    if spec.semver:
+        parse_range(spec.semver, "git.semver")
     if spec.commit and not re.fullmatch(r"[0-9a-fA-F]{7,40}", spec.commit):
         raise invalid("git.commit", f"{spec.commit!r} is not a commit hash of 7 to 40 hexadecimal digits")
 
 
 def _resolve(spec: GitSpec, remote: Address, refs: Refs) -> tuple[str, str]:
-    """The name to show, and its commit."""
+    """The name to show, and the full name of its ref."""
     if not refs.commits:
         raise TemporaryError(Reason.REVISION_NOT_FOUND, f"{remote} is empty; push a commit to it")
+    if spec.ref:
+        if spec.ref not in refs.commits:
+            raise not_found(f"{remote} has no ref {spec.ref!r}", "refs", refs.commits, spec.ref)
+        return spec.ref, spec.ref
+    if spec.semver:
+        wanted = parse_range(spec.semver, "git.semver")
+        if not (tag := wanted.best(refs.names(TAGS))):
+            raise not_found(f"{remote} has no {no_match(wanted)}", "tags", newest_first(refs.names(TAGS)))
+        return tag, TAGS + tag
     if not (name := spec.branch or spec.tag):
         if "HEAD" not in refs.commits:
-            raise not_found(
-                f"{remote} has no default branch, so set spec.git.branch", "branches", refs.names(_BRANCHES)
-            )
-        return refs.head, refs.commits["HEAD"]
+            raise not_found(f"{remote} has no default branch, so set spec.git.branch", "branches", refs.names(BRANCHES))
+        return refs.head, "HEAD"
     kind, plural, prefix, other, other_prefix = (
-        ("branch", "branches", _BRANCHES, "tag", _TAGS) if spec.branch else ("tag", "tags", _TAGS, "branch", _BRANCHES)
+        ("branch", "branches", BRANCHES, "tag", TAGS) if spec.branch else ("tag", "tags", TAGS, "branch", BRANCHES)
     )
-    if commit := refs.commits.get(prefix + name):
-        return name, commit
+    if prefix + name in refs.commits:
+        return name, prefix + name
     hint = f" (for the {other} of that name, set spec.git.{other})" if other_prefix + name in refs.commits else ""
     raise not_found(f"{remote} has no {kind} {name!r}{hint}", plural, refs.names(prefix), name)

@@ -1,4 +1,4 @@
-"""Runs git through GitPython, with the user's own configuration, but with a deadline and never a prompt."""
+"""Runs git through GitPython, with a deadline and never a prompt."""
 
 import os
 import re
@@ -7,13 +7,14 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from gitops_agent.fetch.address import Address
-from gitops_agent.fetch.deadline import Deadline
+from gitops_agent.fetch.git_access import Access, local_access, remote_access
+from gitops_agent.fetch.job import Job
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.system.process import process_group
 from gitops_agent.system.redaction import redact
@@ -27,27 +28,27 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
 )
-_NO_PROMPTS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-}
-# The rest of GIT_* points at another repository, as it does inside a hook, or logs logins.
-_USERS_OWN = re.compile(r"(?!GIT_)|GIT_(CONFIG_|SSH|SSL_|PROXY_|HTTP_|EXEC_PATH)")
-_HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$GITOPS_AGENT_USERNAME" "$GITOPS_AGENT_PASSWORD"; }; f'
 _REFUSED = re.compile(
-    r"authentication failed|could not read (username|password)|permission denied \(|error: 40[13]|host key verif", re.I
+    r"authentication failed|could not read (username|password)|permission denied \(|error: 40[13]", re.I
 )
+_ADVICE = {
+    r"host key verification failed": (
+        "its host key is not in known_hosts; compare what ssh-keyscan prints with the keys that the host publishes"
+    ),
+    r"load key ": "the SSH key is damaged, or needs its passphrase, which a Secret gives as password",
+    r"certificate verif|certificate problem|certificate subject name": (
+        "its certificate is not trusted, or is for another name; put its CA in the ca.crt of spec.secretRef"
+    ),
+    r"returned error: 30\d": "it redirects, which a bearerToken or client certificate may not; give the final URL",
+}
 _STDERR_KEPT = 16 * 1024
 
 
 @dataclass(frozen=True)
 class GitCommand:
+    job: Job
     remote: Address
     folder: Path
-    deadline: Deadline
-    allow_local: bool
 
     def run(self, *args: str, guard: Callable[[], None] = lambda: None) -> str:
         """For commands that print little."""
@@ -59,10 +60,16 @@ class GitCommand:
         self, *args: str, stdin: IO[bytes] | None = None, guard: Callable[[], None] = lambda: None
     ) -> Iterator[IO[bytes]]:
         """The command's output. `guard` is called while it runs, and stops it by raising."""
-        handle = self._start(args, stdin)  # GitPython ends the process when this is collected.
+        with ExitStack() as files:
+            online = args[0] in ("fetch", "ls-remote")
+            access = remote_access(self.job, self.remote, files) if online else local_access(self.job)
+            yield from self._output(self._start(args, stdin, access), guard)
+
+    def _output(self, handle: Any, guard: Callable[[], None]) -> Iterator[IO[bytes]]:
+        """GitPython ends the process when `handle` is collected."""
         process: subprocess.Popen[bytes] = handle.proc
         assert process.stdout
-        watch = _Watch(process, (self.deadline.left, guard))
+        watch = _Watch(process, (self.job.deadline.left, guard))
         with process:
             try:
                 with process_group(process.pid):
@@ -79,15 +86,13 @@ class GitCommand:
         if process.returncode or not watch.output_read:
             raise self._failure(watch.stderr.decode(errors="replace"))
 
-    def _start(self, args: Sequence[str], stdin: IO[bytes] | None) -> Any:
+    def _start(self, args: Sequence[str], stdin: IO[bytes] | None, access: Access) -> Any:
         try:
             import git
         except ImportError:
             raise PermanentError(Reason.PROGRAM_MISSING, "git is not on PATH; install Git 2.31 or newer") from None
-        options, env = self._login()
-        env |= _NO_PROMPTS | {"GIT_ALLOW_PROTOCOL": "http:https:ssh:git" + ":file" * self.allow_local}
-        # GitPython can only add to the environment.
-        unset = [f"-u{name}" for name in os.environ if not _USERS_OWN.match(name) and name not in env]
+        options, env = access.options, access.env
+        unset = [f"-u{name}" for name in os.environ if name not in env]  # GitPython can only add to the environment.
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         program = git.Git.GIT_PYTHON_GIT_EXECUTABLE or "git"
         argv = ["env", *unset, program, f"--git-dir={self.folder}", "--no-replace-objects", *settings, *options, *args]
@@ -97,23 +102,19 @@ class GitCommand:
         except git.GitCommandNotFound:
             raise PermanentError(Reason.PROGRAM_MISSING, "cannot run git; check PATH") from None
 
-    def _login(self) -> tuple[list[str], dict[str, str]]:
-        """The login goes by way of the environment, to a credential helper that answers for one origin only."""
-        if not (login := self.remote.login):
-            return [], {}
-        section = f"credential.{self.remote.origin}"
-        if login.password:  # The user's own helpers would store it.
-            first = ["-c", "credential.helper="]
-        else:  # They may know the password of this name.
-            first = [f"--config-env={section}.username=GITOPS_AGENT_USERNAME"]
-        env = {"GITOPS_AGENT_USERNAME": login.username, "GITOPS_AGENT_PASSWORD": login.password}
-        return [*first, "-c", f"{section}.helper={_HELPER}"], env
-
     def _failure(self, stderr: str) -> AgentError:
         lines = [re.sub(r"^(fatal|error): (unable to access '.*?': )?", "", line) for line in stderr.splitlines()]
         boilerplate = ("Please make sure", "and the repository", "Could not read from remote", "hint:", "warning:")
         told = [line.strip().rstrip(".") for line in lines if line.strip() and not line.startswith(boilerplate)]
         said = redact("; ".join(told[-3:]))[:500] or "git stopped early"
+        for sign, advice in _ADVICE.items():
+            if re.search(sign, stderr, re.I):
+                reason = Reason.AUTHENTICATION_FAILED if self.remote.scheme == "ssh" else Reason.FETCH_FAILED
+                return TemporaryError(reason, f"cannot fetch {self.remote}: {advice}")
+        if self.job.credentials.app:
+            from gitops_agent.fetch.github_app import forget_login
+
+            forget_login(self.job)
         if _REFUSED.search(stderr):
             message = f"access to {self.remote} was refused ({said}); check the URL and the credentials"
             return TemporaryError(Reason.AUTHENTICATION_FAILED, message)

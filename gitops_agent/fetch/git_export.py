@@ -9,7 +9,7 @@ from gitops_agent.fetch.git_command import GitCommand
 from gitops_agent.fetch.job import Job
 from gitops_agent.system.archives import TreeWriter
 
-_UNFETCHED = ".gitops-agent-unfetched"
+UNFETCHED = ".gitops-agent-unfetched"
 _FOLDER, _SUBMODULE, _LINK, _EXECUTABLE = b"040000", b"160000", b"120000", b"100755"
 _LONGEST_LINK = 4095
 
@@ -18,12 +18,12 @@ def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
     files: list[tuple[bytes, str]] = []
     with job.scratch() as wanted:
         with git.stream("ls-tree", "-r", "-t", "-z", "--full-tree", commit) as out:
-            for count, record in enumerate(_records(out), 1):
+            for count, record in enumerate(records(out), 1):
                 job.limits.check("max_files", count, str(git.remote))
                 details, _, path = record.partition(b"\t")
                 mode, _, blob = details.split()
                 if mode == _SUBMODULE:
-                    tree.file(f"{os.fsdecode(path)}/{_UNFETCHED}", io.BytesIO(), 0)
+                    tree.file(f"{os.fsdecode(path)}/{UNFETCHED}", io.BytesIO(), 0)
                 elif mode != _FOLDER:
                     files.append((mode, os.fsdecode(path)))
                     wanted.write(blob + b"\n")
@@ -33,7 +33,7 @@ def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
                 _write(tree, out, mode, name)
 
 
-def _records(out: IO[bytes]) -> Iterator[bytes]:
+def records(out: IO[bytes]) -> Iterator[bytes]:
     rest = b""
     while chunk := out.read(64 * 1024):
         *whole, rest = (rest + chunk).split(b"\0")

@@ -9,11 +9,15 @@ from typing import TypeVar
 
 from gitops_agent.fetch.git_command import GitCommand
 from gitops_agent.fetch.git_export import export
+from gitops_agent.fetch.git_submodules import Submodule, list_submodules
 from gitops_agent.fetch.job import Job
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.system.archives import TreeWriter
 
+BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+
 _T = TypeVar("_T")
+_LARGEST_SIGNED = 16 * 1024 * 1024
 _WHOLE_HISTORY = 2**31 - 1
 _FETCH_OPTIONS = ("--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
@@ -24,6 +28,8 @@ class Refs:
 
     commits: dict[str, str]
     head: str
+    annotated: dict[str, str]
+    """The tag object of each annotated tag."""
 
     def names(self, prefix: str) -> list[str]:
         return [ref.removeprefix(prefix) for ref in self.commits if ref.startswith(prefix)]
@@ -33,9 +39,11 @@ class Refs:
 class Mirror:
     job: Job
     git: GitCommand
+    rare_ref: str | None = None
+    """A wanted ref that is neither a branch nor a tag. A busy repository has too many of those to keep."""
 
     def refs(self) -> Refs:
-        return self.job.once(("refs", self.git.remote), self._list_refs)
+        return self.job.once(("refs", self.git.remote, self.rare_ref), self._list_refs)
 
     def expand(self, prefix: str) -> str:
         """The commit that an abbreviation stands for."""
@@ -44,21 +52,47 @@ class Mirror:
     def export(self, commit: str, start: Callable[[], TreeWriter]) -> None:
         self._repairing(lambda: export(self.job, self.git, self._obtain(commit), start()))
 
+    def submodules(self, commit: str) -> list[Submodule]:
+        return self._repairing(lambda: list_submodules(self.git, self._obtain(commit)))
+
+    def read_commit(self, commit: str) -> bytes:
+        return self._repairing(lambda: self._read("commit", self._obtain(commit)))
+
+    def read_tag(self, ref: str) -> bytes:
+        name = self.refs().annotated[ref]
+
+        def read() -> bytes:
+            if not self.git.run("rev-parse", f"--disambiguate={name}"):
+                self._fetch(1, _refspec(ref))
+            return self._read("tag", name)
+
+        return self._repairing(read)
+
+    def _read(self, kind: str, name: str) -> bytes:
+        with self.git.stream("cat-file", kind, name) as out:
+            if len(content := out.read(_LARGEST_SIGNED + 1)) > _LARGEST_SIGNED:
+                message = f"the {kind} {name[:7]} of {self.git.remote} has too long a message to be verified"
+                raise PermanentError(Reason.VERIFICATION_FAILED, message)
+        return content
+
     def _list_refs(self) -> Refs:
-        commits, head, size = {}, "HEAD", 0
-        patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
+        commits: dict[str, str] = {}
+        annotated, head, size = {}, "HEAD", 0
+        patterns = (self.rare_ref or "HEAD", f"{BRANCHES}*", f"{TAGS}*")
         with self.git.stream("ls-remote", "--symref", "--", self.git.remote.url, *patterns) as out:
             for line in out:
                 size += len(line)
                 self.job.limits.check("max_download_size", size, f"the list of refs of {self.git.remote}")
                 value, _, ref = line.decode(errors="replace").rstrip("\n").partition("\t")
-                if not value.startswith("ref: "):
-                    commits[ref.removesuffix("^{}")] = value  # An annotated tag's commit follows the tag itself.
+                if (tag := ref.removesuffix("^{}")) != ref and tag in commits:  # Its commit follows the tag itself.
+                    annotated[tag], commits[tag] = commits[tag], value
+                elif not value.startswith("ref: "):
+                    commits[ref] = value
                 elif ref == "HEAD":
                     head = value.removeprefix("ref: ").removeprefix("refs/heads/")
         if any(len(commit) != 40 for commit in commits.values()):
             raise PermanentError(Reason.FETCH_FAILED, f"{self.git.remote} uses SHA-256; only SHA-1 is supported")
-        return Refs(commits, head)
+        return Refs(commits, head, annotated)
 
     def _repairing(self, work: Callable[[], _T]) -> _T:
         """Do `work` alone in the mirror. If it fails though the remote answers, do it again in a new one."""
@@ -110,6 +144,7 @@ class Mirror:
 
     def _fetch(self, depth: int, *refspecs: str) -> None:
         before = self._size()
+        self.job.store.grew()
 
         def guard() -> None:
             self.job.limits.check("max_download_size", self._size() - before, f"the download from {self.git.remote}")

@@ -17,6 +17,7 @@ from gitops_agent.fetch.http import Download, Http, check_digest, follow
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
 from gitops_agent.fetch.oci_manifest import DIGEST
+from gitops_agent.fetch.ranges import no_match, parse_range
 from gitops_agent.fetch.registry import Registry
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import PermanentError, Reason, TemporaryError
@@ -32,7 +33,7 @@ def fetch_chart(job: Job, spec: HelmRepoSpec, remote: Address, *, insecure: bool
         raise invalid("helmRepo.chart", f"{spec.chart!r} is not a valid chart name")
     if remote.scheme not in ("http", "https", "oci"):
         raise invalid("helmRepo.url", "must start with https://, http:// or oci://")
-    wanted = oci.parse_range(spec.version or "*", "helmRepo.version")
+    wanted = parse_range(spec.version or "*", "helmRepo.version")
     with Http(job) as http:
         source = _from_registry if remote.scheme == "oci" else _from_index
         artifact = source(job, http, remote, spec.chart, wanted, insecure)
@@ -56,7 +57,7 @@ def _from_index(job: Job, http: Http, remote: Address, chart: str, wanted: Versi
     if chart not in index:
         raise not_found(f"{remote} has no chart {chart!r}", "charts", index, chart)
     if not (version := wanted.best(index[chart], partial=True)):
-        raise not_found(f"{chart} in {remote} has no {oci.no_match(wanted)}", "versions", newest_first(index[chart]))
+        raise not_found(f"{chart} in {remote} has no {no_match(wanted)}", "versions", newest_first(index[chart]))
     link, listed = index[chart][version]
     listed = listed and "sha256:" + listed.lower().removeprefix("sha256:")
     archive = follow(base, link, ("http", "https", "oci"))
@@ -66,6 +67,8 @@ def _from_index(job: Job, http: Http, remote: Address, chart: str, wanted: Versi
         archive = replace(archive, login=remote.login)
     if archive.scheme == "oci":
         root, digest = _oci_entry(job, http, archive, version, listed, insecure)
+    elif job.trusted:
+        raise invalid("verify", f"works for Git and for charts in an OCI registry, but {archive} is a plain archive")
     else:
         root, digest = _archive(job, http, archive, listed)
     return Artifact(root, f"{version}@{digest}")
@@ -128,6 +131,7 @@ def _index(job: Job, http: Http, address: Address) -> Index:
             message = f"{address} is not a Helm index ({problem}); check spec.helmRepo.url"
             raise TemporaryError(Reason.FETCH_FAILED, message) from None
         if conditions := _conditions(reply.headers):
+            job.store.grew()
             place.write_bytes(orjson.dumps([conditions, index]))
         else:
             place.unlink(missing_ok=True)

@@ -1,10 +1,12 @@
 """HTTP with a deadline on the whole exchange, a cap on the body, and credentials that stay with their origin."""
 
 import hashlib
+import re
 import ssl
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import IO, Self
@@ -15,6 +17,8 @@ import urllib3
 
 from gitops_agent.fetch.address import Address, parse_address
 from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.private_file import private_file
+from gitops_agent.fetch.tls import with_usual_cas
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.limits import MIB, format_size
 from gitops_agent.system.redaction import redact
@@ -53,6 +57,15 @@ class Reply:
         return TemporaryError(Reason.FETCH_FAILED, f"cannot fetch {subject}: the server answered {status}; {advice}")
 
 
+@dataclass(frozen=True, repr=False)
+class _Request:
+    method: str
+    address: Address
+    headers: dict[str, str]
+    into: Download | None
+    form: Mapping[str, str] | None
+
+
 class _Session(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
         """Redirects are followed by hand: requests would read their bodies without bound, and add .netrc logins."""
@@ -65,12 +78,19 @@ class Http:
         self._session.auth = lambda request: request  # Or .netrc would apply.
         self._session.headers.update({"User-Agent": "gitops-agent", "Accept-Encoding": "gzip"})
         self._trusted = ssl.get_default_verify_paths().cafile or True  # SSL_CERT_FILE, or the system's.
+        self._certificate: str | None = None
+        self._files = ExitStack()
 
     def __enter__(self) -> Self:
+        if ca := self._job.credentials.ca:
+            self._trusted = str(self._files.enter_context(private_file(with_usual_cas(ca))))
+        if certificate := self._job.credentials.certificate:
+            self._certificate = str(self._files.enter_context(private_file(certificate)))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._session.close()
+        self._files.close()
 
     def request(
         self,
@@ -80,14 +100,14 @@ class Http:
         method: str = "GET",
         authorization: str = "",
         into: Download | None = None,
+        form: Mapping[str, str] | None = None,
     ) -> Reply:
-        """`authorization`, or else the address's login, is sent to the address's own origin only."""
+        """`form` and `authorization`, or else the address's login, are sent to the address's own origin only."""
         origin, authorization = address.origin, authorization or address.identity
         for _ in range(_MOST_REDIRECTS):
             login = authorization if address.origin == origin and authorization else address.identity
-            reply = self._in_time(
-                method, address, {**(headers or {}), **({"Authorization": login} if login else {})}, into
-            )
+            sent = {**(headers or {}), **({"Authorization": login} if login else {})}
+            reply = self._in_time(_Request(method, address, sent, into, form if address.origin == origin else None))
             if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                 return reply
             address = follow(address, reply.headers["Location"])
@@ -95,13 +115,13 @@ class Http:
                 raise TemporaryError(Reason.FETCH_FAILED, f"{reply.address} redirects to plain HTTP, which is refused")
         raise TemporaryError(Reason.FETCH_FAILED, f"{address} redirects more than {_MOST_REDIRECTS} times")
 
-    def _in_time(self, method: str, address: Address, headers: dict[str, str], into: Download | None) -> Reply:
+    def _in_time(self, request: _Request) -> Reply:
         """A socket's timeout bounds neither a name lookup nor a trickle of bytes. Waiting for a thread does."""
         reply: Future[Reply] = Future()
 
         def exchange() -> None:
             try:
-                reply.set_result(self._exchange(method, address, headers, into))
+                reply.set_result(self._exchange(request))
             except Exception as error:
                 reply.set_exception(error)
 
@@ -112,15 +132,23 @@ class Http:
             return reply.result()
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
             self._job.deadline.left()
-            raise TemporaryError(Reason.FETCH_FAILED, f"cannot fetch {address}: {_cause(error)}") from None
+            raise TemporaryError(Reason.FETCH_FAILED, f"cannot fetch {request.address}: {_cause(error)}") from None
 
-    def _exchange(self, method: str, address: Address, headers: dict[str, str], into: Download | None) -> Reply:
+    def _exchange(self, request: _Request) -> Reply:
+        address, headers, into = request.address, request.headers, request.into
         # Some servers label a .tgz as gzip-encoded. Its digest is that of the bytes as they are.
         verbatim = into is not None and into.limit == "max_download_size"
         if verbatim:
             headers["Accept-Encoding"] = "identity"
         with self._session.request(
-            method, address.url, headers=headers, stream=True, timeout=self._job.deadline.left(), verify=self._trusted
+            request.method,
+            address.url,
+            headers=headers,
+            data=request.form,
+            stream=True,
+            timeout=self._job.deadline.left(),
+            verify=self._trusted,
+            cert=self._certificate if address.host == self._job.credentials.host else None,
         ) as response:
             into = into if response.status_code == 200 else None
             body, digest, size = bytearray(), hashlib.sha256(), 0
@@ -163,7 +191,9 @@ def _cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message}); name its CA in SSL_CERT_FILE"
+        return f"its certificate is not trusted ({error.verify_message}); put its CA in the ca.crt of spec.secretRef"
+    if isinstance(error, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", str(error)):
+        return "it wants a client certificate that it trusts; give tls.crt and tls.key in spec.secretRef"
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({error.reason}); for plain HTTP use http://, or set spec.insecure for a registry"
     said = error.strerror if isinstance(error, OSError) and error.strerror else redact(str(error))[:200]

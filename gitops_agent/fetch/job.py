@@ -1,4 +1,7 @@
-"""What every kind of fetch works with: the cache, the limits, the poll's answers and a deadline."""
+"""What every kind of fetch works with: the cache, the poll's answers, a deadline and one Source's credentials.
+
+Every answer and every place in the cache is filed under those credentials, so no other Source can be given it.
+"""
 
 import hashlib
 import os
@@ -6,15 +9,18 @@ import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TypeVar
 
 from gitops_agent.fetch.answers import Answers
+from gitops_agent.fetch.credentials import Credentials
 from gitops_agent.fetch.deadline import Deadline
+from gitops_agent.fetch.store import Store, disk_size
 from gitops_agent.model.limits import Limits
 from gitops_agent.system.archives import TreeWriter
 from gitops_agent.system.cache import cache_folder
+from gitops_agent.system.toolbox import Toolbox
 
 _T = TypeVar("_T")
 Fill = Callable[[Callable[[], TreeWriter]], None]
@@ -23,22 +29,35 @@ Fill = Callable[[Callable[[], TreeWriter]], None]
 
 @dataclass(frozen=True)
 class Job:
-    cache: Path
+    store: Store
     limits: Limits
     answers: Answers
     deadline: Deadline
+    toolbox: Toolbox
+    allow_local: bool
+    credentials: Credentials = field(default_factory=Credentials)
+    trusted: tuple[bytes, ...] = ()
+    """The values of the Secret with the public keys. Empty if signatures are not checked."""
+
+    @property
+    def own_logins(self) -> bool:
+        """Whether this machine's Git, SSH and Docker logins apply."""
+        return self.allow_local and not self.credentials.identifies
+
+    @property
+    def _asker(self) -> str:
+        return f"{self.credentials.fingerprint} {self.own_logins}"
 
     def once(self, question: Hashable, ask: Callable[[], _T]) -> _T:
-        return self.answers.once(question, ask, self.deadline)
+        return self.answers.once((self._asker, question), ask, self.deadline)
 
     def place(self, kind: str, *key: str) -> Path:
         """A path in the cache. Its name is a hash, so it gives away neither an address nor a login."""
-        name = hashlib.sha256("\0".join(key).encode(errors="backslashreplace")).hexdigest()[:32]
-        return cache_folder(self.cache, kind) / name
+        return self.store.use(kind, hashlib.sha256(ascii((self._asker, key)).encode()).hexdigest()[:32])
 
     def scratch(self) -> IO[bytes]:
         """A nameless file, on the cache's disk because /tmp may be memory."""
-        return tempfile.TemporaryFile(dir=cache_folder(self.cache, "artifacts"))
+        return tempfile.TemporaryFile(dir=cache_folder(self.store.root, "artifacts"))
 
     @contextmanager
     def locked(self, place: Path) -> Iterator[None]:
@@ -60,7 +79,7 @@ class Job:
         place = self.place("artifacts", *key)
         root = self.once(place, lambda: self._publish(place, subject, fill))
         if not root.is_dir():  # The cache was deleted during this poll.
-            self.answers.forget(place)
+            self.answers.forget((self._asker, place))
             root = self.once(place, lambda: self._publish(place, subject, fill))
         return root
 
@@ -74,8 +93,10 @@ class Job:
 
         with self.locked(place):
             if not self._is_whole(place, subject):
+                self.store.grew()
                 try:
                     fill(start)
+                    (draft / "size").write_text(str(disk_size(draft)))
                     (draft / "seal").write_bytes(self._seal(draft, subject))
                     shutil.rmtree(place, ignore_errors=True)
                     draft.rename(place)

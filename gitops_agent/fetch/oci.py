@@ -11,6 +11,7 @@ from gitops_agent.fetch.http import Http
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
 from gitops_agent.fetch.oci_manifest import DIGEST, Descriptor, Manifest
+from gitops_agent.fetch.ranges import no_match, parse_range
 from gitops_agent.fetch.registry import Registry
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import PermanentError, Reason
@@ -37,13 +38,6 @@ def fetch_oci(job: Job, spec: OciSpec, remote: Address, *, insecure: bool) -> Ar
         return Artifact(pull(job, registry, digest, spec.media_type), f"{tag}@{digest}")
 
 
-def parse_range(text: str, field: str) -> VersionRange:
-    try:
-        return VersionRange.parse(text.replace("_", "+"))
-    except ValueError as error:
-        raise invalid(field, f"{text!r} {error}") from None
-
-
 def resolve_tag(registry: Registry, tag: str) -> str:
     if not _TAG.fullmatch(tag):
         raise PermanentError(Reason.INVALID_SOURCE, f"{tag!r} is not a valid tag for {registry.remote}")
@@ -63,12 +57,12 @@ def resolve_range(registry: Registry, wanted: VersionRange) -> tuple[str, str]:
     return tag, resolve_tag(registry, tag)
 
 
-def no_match(wanted: VersionRange) -> str:
-    return "stable version" if wanted.text == "*" else f"version that matches {wanted.text!r}"
-
-
 def pull(job: Job, registry: Registry, digest: str, media_type: str | None = None) -> Path:
     subject = f"{registry.remote}@{digest[:19]}"
+    if job.trusted:
+        from gitops_agent.fetch import cosign  # It imports cryptography.
+
+        cosign.verify(job, registry, digest)
 
     def fill(start: Callable[[], TreeWriter]) -> None:
         manifest = _image(registry, digest, subject)

@@ -1,6 +1,7 @@
 """The reading half of the OCI distribution API, for one repository."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO, TypeVar
 from urllib.parse import urlencode
@@ -8,7 +9,8 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, ValidationError
 from requests.utils import parse_header_links
 
-from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.address import Address, Login, invalid
+from gitops_agent.fetch.docker_config import REFRESH_TOKEN, login_for, users_login
 from gitops_agent.fetch.http import Download, Http, Reply, check_digest, follow
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
@@ -64,6 +66,22 @@ class Registry:
         check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
         file.seek(0)
 
+    def blob(self, layer: Descriptor) -> bytes:
+        """A small layer."""
+        reply = self._request(f"blobs/{layer.digest}")
+        if reply.status != 200:
+            raise reply.failure(f"a layer of {self.remote}", "push it again")
+        check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
+        return reply.body
+
+    def referrers(self, digest: str) -> Iterator[Descriptor]:
+        """What is attached to a manifest. A registry without that API keeps the list under a tag."""
+        for reply in self._pages(f"referrers/{digest}", "attachments"):
+            if reply.status == 200:
+                yield from self._read(reply, Manifest).manifests or []
+        if index := self.resolve(digest.replace(":", "-")):
+            yield from self.manifest(index).manifests or []
+
     def lacks(self, what: str) -> AgentError:
         try:
             return not_found(f"{self.remote} has no {what}", "tags", newest_first(self.tags()))
@@ -74,22 +92,27 @@ class Registry:
 
     def _list_tags(self) -> list[str]:
         tags: list[str] = []
-        seen: set[str] = set()
-        page, size = "tags/list", 0
-        while page not in seen and len(seen) < _MOST_PAGES:
-            seen.add(page)
-            reply = self._request(page)
+        for reply in self._pages("tags/list", "tags"):
             if reply.status == 404:
                 message = f"{self.remote} does not exist; check its name, and that it was pushed"
                 raise TemporaryError(Reason.REVISION_NOT_FOUND, message)
-            size += len(reply.body)
-            self._job.limits.check("max_index_size", size, f"the list of tags of {self.remote}")
             tags += self._read(reply, _Tags).tags or []
+        return tags
+
+    def _pages(self, page: str, plural: str) -> Iterator[Reply]:
+        seen: set[str] = set()
+        size = 0
+        while page not in seen and len(seen) < _MOST_PAGES:
+            seen.add(page)
+            reply = self._request(page)
+            size += len(reply.body)
+            self._job.limits.check("max_index_size", size, f"the list of {plural} of {self.remote}")
+            yield reply
             links = parse_header_links(reply.headers.get("Link", ""))
             if not (following := [link["url"] for link in links if link.get("rel") == "next"]):
-                return tags
+                return
             page = follow(reply.address, following[0]).url
-        raise TemporaryError(Reason.FETCH_FAILED, f"the list of tags of {self.remote} never ends; name one tag")
+        raise TemporaryError(Reason.FETCH_FAILED, f"the list of {plural} of {self.remote} never ends")
 
     def _resolve(self, tag: str) -> str | None:
         reply = self._request(f"manifests/{tag}", method="HEAD")
@@ -119,26 +142,42 @@ class Registry:
             return self._http.request(address, _ACCEPT, method=method, authorization=login, into=into)
 
         reply = send()
-        # Only the registry itself may say where the login goes.
-        if reply.status == 401 and own and reply.address.origin == self._api.origin:
-            self._authorization = self._answer(reply.headers.get("WWW-Authenticate", ""))
-            if self._authorization:
-                return send()
+        for _ in range(2):  # A bearerToken is tried as it is, and then at the token service.
+            # Only the registry itself may say where the login goes.
+            if not (reply.status == 401 and own and reply.address.origin == self._api.origin):
+                break
+            before, self._authorization = self._authorization, self._answer(reply.headers.get("WWW-Authenticate", ""))
+            if self._authorization in ("", before):
+                break
+            reply = send()
         return reply
 
     def _answer(self, challenge: str) -> str:
         scheme, _, rest = challenge.partition(" ")
         asked = {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(rest)}
-        if scheme.lower() != "bearer" or "realm" not in asked:
-            return self.remote.identity
+        login = self._login()
+        if scheme.lower() != "bearer" or "realm" not in asked or (login and login.bearer and not self._authorization):
+            return login.header if login else ""
         query = {"scope": f"repository:{self._name}:pull"} | {key: asked[key] for key in asked.keys() & {"service"}}
         realm = follow(self._api, asked["realm"])
         if (self._api.scheme, realm.scheme) == ("https", "http"):
             raise TemporaryError(Reason.FETCH_FAILED, f"{self.remote} gives tokens over plain HTTP, which is refused")
-        realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + urlencode(query))
-        answer = self._read(self._http.request(realm, authorization=self.remote.identity), _Token)
+        if login and login.username == REFRESH_TOKEN:
+            grant = {"grant_type": "refresh_token", "refresh_token": login.password, "client_id": "gitops-agent"}
+            reply = self._http.request(realm, method="POST", form=query | grant)
+        else:
+            realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + urlencode(query))
+            reply = self._http.request(realm, authorization=login.header if login else "")
+        answer = self._read(reply, _Token)
         token = answer.token or answer.access_token or ""
         return f"Bearer {token}" if re.fullmatch(r"[!-~]+", token) else ""
+
+    def _login(self) -> Login | None:
+        job, host = self._job, self.remote.host
+        login = self.remote.login or login_for(job.credentials.registries, host, self._name)
+        if login or not job.own_logins:
+            return login
+        return job.once(("docker", host, self._name), lambda: users_login(host, self._name, job.deadline.left()))
 
     def _read(self, reply: Reply, document: type[_Document]) -> _Document:
         if reply.status != 200:

@@ -31,7 +31,7 @@ class TreeWriter:
     """Fills the empty folder `root`. `tick` is called as work goes on, and may raise to stop it."""
 
     def __init__(self, root: Path, limits: Limits, subject: str, tick: Callable[[], object] = lambda: None) -> None:
-        self._root, self._limits, self._subject, self._tick = root, limits, subject, tick
+        self.root, self._limits, self._subject, self._tick = root, limits, subject, tick
         self._folders: set[_Parts] = {()}
         self._links: set[_Parts] = set()
         self._count = self._size = 0
@@ -92,7 +92,7 @@ class TreeWriter:
 
     def _copy(self, name: str, original: _Parts) -> None:
         """A hard link becomes a copy, so that it counts towards the limits."""
-        path = self._root.joinpath(*original)
+        path = self.root.joinpath(*original)
         if original[:-1] not in self._folders or original in self._links or not path.is_file():
             raise self._unsafe(name, "is a hard link to something other than a file of the archive")
         with path.open("rb") as content:
@@ -100,9 +100,9 @@ class TreeWriter:
 
     def _confine_links(self) -> None:
         """Checked last, because a later link can change where an earlier one leads."""
-        root = os.path.realpath(self._root)
+        root = os.path.realpath(self.root)
         for link in self._links:
-            if not Path(os.path.realpath(self._root.joinpath(*link))).is_relative_to(root):
+            if not Path(os.path.realpath(self.root.joinpath(*link))).is_relative_to(root):
                 raise self._unsafe("/".join(link), "is a link that leads outside the artifact")
 
     def _parts(self, name: str) -> _Parts:
@@ -120,7 +120,7 @@ class TreeWriter:
         self._make_folders(parts[:-1], name)
         self._count_one()
         try:
-            self._root.joinpath(*parts).mkdir()
+            self.root.joinpath(*parts).mkdir()
         except FileExistsError:
             raise self._unsafe(name, "lies behind a link or a file") from None
         self._folders.add(parts)
@@ -132,7 +132,7 @@ class TreeWriter:
             raise self._unsafe(name, "is both a file and a folder")
         self._make_folders(parts[:-1], name)
         self._count_one()
-        path = self._root.joinpath(*parts)
+        path = self.root.joinpath(*parts)
         path.unlink(missing_ok=True)
         self._links.discard(parts)
         return path

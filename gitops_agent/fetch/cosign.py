@@ -1,0 +1,109 @@
+"""Checks cosign's signatures against public keys, asking nobody but the artifact's own registry.
+
+The cosign program would need the Source's login in a file. The two formats that it writes are small, so they are read
+here: a `.sig` tag (cosign 2), and a Sigstore bundle that refers to the artifact (cosign 3).
+"""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+
+import orjson
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
+
+from gitops_agent.fetch.credentials import clean_block, clean_text
+from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.registry import Registry
+from gitops_agent.model.errors import Reason, TemporaryError
+
+_PEM = re.compile(r"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)
+_IN_TOTO = b"application/vnd.in-toto+json"
+_SIGNING = "https://sigstore.dev/cosign/sign/v1"  # An attestation, such as a scan's result, is no approval.
+_MALFORMED = (ValueError, KeyError, TypeError)
+
+
+@dataclass(frozen=True)
+class _Signature:
+    message: bytes
+    value: bytes
+
+
+def verify(job: Job, registry: Registry, digest: str) -> None:
+    """A success is remembered for these keys and this digest only."""
+    keys = _keys(job)
+    verified = job.place("indexes", "verified", *registry.scope, digest, *(key.hex() for key in job.trusted))
+    if not verified.exists():
+        job.once(verified, lambda: _check(registry, digest, keys))
+        verified.touch()
+
+
+def _check(registry: Registry, digest: str, keys: list[PublicKeyTypes]) -> None:
+    problem = "has no cosign signature"
+    for signature in chain(_tagged(registry, digest), _bundled(registry, digest)):
+        if any(_confirms(key, signature) for key in keys):
+            return
+        problem = "has no signature from a trusted key"
+    message = f"{registry.remote}@{digest} {problem}; sign it with a key from the Secret that spec.verify names"
+    raise TemporaryError(Reason.VERIFICATION_FAILED, message)
+
+
+def _keys(job: Job) -> list[PublicKeyTypes]:
+    keys = []
+    for block in (block for value in job.trusted for block in _PEM.findall(clean_block(clean_text(value)))):
+        with suppress(ValueError, UnsupportedAlgorithm):
+            keys.append(serialization.load_pem_public_key(block.encode()))
+    if not keys:
+        message = "the Secret that spec.verify names holds no PEM public key, such as cosign.pub"
+        raise TemporaryError(Reason.VERIFICATION_FAILED, message)
+    return keys
+
+
+def _tagged(registry: Registry, digest: str) -> Iterator[_Signature]:
+    if not (found := registry.resolve(f"{digest.replace(':', '-')}.sig")):
+        return
+    for layer in registry.manifest(found).layers or []:
+        if value := layer.annotation("dev.cosignproject.cosign/signature"):
+            payload = registry.blob(layer)
+            with suppress(*_MALFORMED):
+                if orjson.loads(payload)["critical"]["image"]["docker-manifest-digest"] == digest:
+                    yield _Signature(payload, base64.b64decode(value))
+
+
+def _bundled(registry: Registry, digest: str) -> Iterator[_Signature]:
+    for referrer in registry.referrers(digest):
+        for layer in registry.manifest(referrer.digest).layers or []:
+            if layer.media_type.startswith("application/vnd.dev.sigstore.bundle"):
+                yield from _in_bundle(registry.blob(layer), digest)
+
+
+def _in_bundle(bundle: bytes, digest: str) -> Iterator[_Signature]:
+    with suppress(*_MALFORMED):
+        envelope = orjson.loads(bundle)["dsseEnvelope"]
+        payload = base64.b64decode(envelope["payload"])
+        statement = orjson.loads(payload)
+        subjects = [f"sha256:{subject['digest']['sha256']}" for subject in statement["subject"]]
+        if statement["predicateType"] == _SIGNING and digest in subjects:
+            message = b"DSSEv1 %d %s %d %s" % (len(_IN_TOTO), _IN_TOTO, len(payload), payload)
+            for signature in envelope["signatures"]:
+                yield _Signature(message, base64.b64decode(signature["sig"]))
+
+
+def _confirms(key: PublicKeyTypes, signature: _Signature) -> bool:
+    for algorithm in (hashes.SHA256(), hashes.SHA384(), hashes.SHA512()):  # It depends on the key and cosign's version.
+        with suppress(InvalidSignature):
+            if isinstance(key, ec.EllipticCurvePublicKey):
+                key.verify(signature.value, signature.message, ec.ECDSA(algorithm))
+            elif isinstance(key, rsa.RSAPublicKey):
+                key.verify(signature.value, signature.message, padding.PKCS1v15(), algorithm)
+            elif isinstance(key, ed25519.Ed25519PublicKey):
+                key.verify(signature.value, signature.message)
+            else:
+                return False
+            return True
+    return False
