@@ -1,6 +1,7 @@
 """What a Secret offers for reaching a remote, read the way people save it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
@@ -21,6 +22,8 @@ _APP = (
 )
 _SSH = ("identity", "known_hosts", "password", "username")
 _DOCKER = ".dockerconfigjson"
+# A PEM header, or the start of an OpenSSH key whose cipher is other than "none".
+_LOCKED = re.compile(r"ENCRYPTED[ \n]|-----\nb3BlbnNzaC1rZXktdjEAAAAA(?!BG5vbmU)")
 _OLDER_NAMES = {"caFile": "ca.crt", "certFile": "tls.crt", "keyFile": "tls.key"}
 
 
@@ -99,11 +102,14 @@ def _for_ssh(blank: Credentials, values: Mapping[str, str]) -> Credentials:
         raise ValueError("needs a private key in identity, because the address is SSH")
     if "known_hosts" not in values:
         raise ValueError("needs known_hosts beside identity; ssh-keyscan prints the server's keys")
+    locked = _LOCKED.search(key := clean_block(values["identity"]))
+    if locked and "password" not in values:
+        raise ValueError("has an identity that needs a passphrase; give that as password")
     return replace(
         blank,
-        ssh_key=clean_block(values["identity"]),
+        ssh_key=key,
         ssh_user=values.get("username", "").strip(),
-        passphrase=values.get("password", ""),
+        passphrase=values["password"] if locked else "",
         known_hosts=clean_block(values["known_hosts"]),
     )
 

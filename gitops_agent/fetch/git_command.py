@@ -35,7 +35,7 @@ _ADVICE = {
     r"host key verification failed": (
         "its host key is not in known_hosts; compare what ssh-keyscan prints with the keys that the host publishes"
     ),
-    r"load key ": "the SSH key is damaged, or needs its passphrase, which a Secret gives as password",
+    r"load key ": "the SSH key cannot be read; check that it was copied whole",
     r"certificate verif|certificate problem|certificate subject name": (
         "its certificate is not trusted, or is for another name; put its CA in the ca.crt of spec.secretRef"
     ),

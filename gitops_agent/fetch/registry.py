@@ -142,21 +142,18 @@ class Registry:
             return self._http.request(address, _ACCEPT, method=method, authorization=login, into=into)
 
         reply = send()
-        for _ in range(2):  # A bearerToken is tried as it is, and then at the token service.
-            # Only the registry itself may say where the login goes.
-            if not (reply.status == 401 and own and reply.address.origin == self._api.origin):
-                break
-            before, self._authorization = self._authorization, self._answer(reply.headers.get("WWW-Authenticate", ""))
-            if self._authorization in ("", before):
-                break
-            reply = send()
+        # Only the registry itself may say where the login goes.
+        if reply.status == 401 and own and reply.address.origin == self._api.origin:
+            self._authorization = self._answer(reply.headers.get("WWW-Authenticate", ""))
+            if self._authorization:
+                return send()
         return reply
 
     def _answer(self, challenge: str) -> str:
         scheme, _, rest = challenge.partition(" ")
         asked = {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(rest)}
         login = self._login()
-        if scheme.lower() != "bearer" or "realm" not in asked or (login and login.bearer and not self._authorization):
+        if scheme.lower() != "bearer" or "realm" not in asked or (login and login.bearer):
             return login.header if login else ""
         query = {"scope": f"repository:{self._name}:pull"} | {key: asked[key] for key in asked.keys() & {"service"}}
         realm = follow(self._api, asked["realm"])

@@ -37,4 +37,5 @@ PROGRAMS = {
     "age-keygen": Program("age", "1.3.1", (1,), (2,), ("--version",)),
     "gitea": Program("gitea", "1.25.5", (1, 25), (1, 26), ("--version",)),
     "sshd": _OPENSSH,
+    "nss_wrapper.pl": Program("nss_wrapper", "1.1.16", (1,), (1,)),  # For its library, so never from PATH.
 }

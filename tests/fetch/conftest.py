@@ -14,17 +14,30 @@ from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.limits import Limits
 from gitops_agent.sandbox import servers
 from gitops_agent.system.toolbox import Toolbox
+from tests.support.certificates import Authority
+from tests.support.gitea import gitea
 
 
 @pytest.fixture(scope="session")
 def programs():
     toolbox = Toolbox()
-    return {name: toolbox.path(name) for name in ("helm", "flux", "oras", "crane")}
+    return {name: toolbox.path(name) for name in ("helm", "flux", "oras", "crane", "cosign", "gpg")}
 
 
 @pytest.fixture(scope="session")
 def registry_host():
     with servers.registry(Toolbox()) as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def forge(authority):
+    with gitea(authority) as host:
         yield host
 
 
@@ -35,13 +48,14 @@ def git_config(tmp_path, monkeypatch):
     path.write_text("[user]\nname = Test\nemail = test@example.com\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(path))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     return path
 
 
 @pytest.fixture
 def tool(programs, tmp_path):
     def run(name, *args, cwd=tmp_path):
-        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "COSIGN_PASSWORD": ""}
         done = subprocess.run([programs[name], *args], cwd=cwd, env=env, capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
@@ -80,13 +94,63 @@ def cache(tmp_path):
     return tmp_path / "cache"
 
 
-@pytest.fixture
-def fetch(cache):
-    """Fetch in a poll of its own."""
+class Repository:
+    def __init__(self, work, bare, url):
+        self.work, self.bare, self.url = work, bare, url
+        work.mkdir()
+        self.git("init", "-b", "main", f"--separate-git-dir={bare}")
 
-    def run(*, limits=None, timeout=30, allow_local=True, **spec):
-        fetcher = Fetcher(cache, limits or Limits(), allow_local=allow_local)
-        return fetcher.fetch(FetchSpec.model_validate(spec), timeout=timeout)
+    def git(self, *args):
+        return subprocess.run(["git", *args], cwd=self.work, check=True, capture_output=True, text=True).stdout.strip()
+
+    def commit(self, text, *args):
+        (self.work / "app.yaml").write_text(text)
+        self.git("add", ".")
+        self.git("commit", "-m", "Change", *args)
+        return self.git("rev-parse", "HEAD")
+
+
+@pytest.fixture
+def repo(tmp_path, www, served):
+    return Repository(tmp_path / "work", www / "config.git", f"{served}/config.git")
+
+
+@pytest.fixture
+def other_repo(tmp_path, www, served):
+    return lambda name: Repository(tmp_path / name, www / f"{name}.git", f"{served}/{name}.git")
+
+
+class Secrets(dict):
+    def add(self, data):
+        """Returns a reference to a new Secret."""
+        name = f"s{len(self)}"
+        self[name] = {key: value.encode() if isinstance(value, str) else value for key, value in data.items()}
+        return {"name": name}
+
+    def read(self, kind, name):
+        return self.get(name) if kind == "Secret" else None
+
+
+@pytest.fixture
+def secrets():
+    return Secrets()
+
+
+@pytest.fixture
+def fetch(cache, secrets):
+    """Fetch, by default in a poll of its own. `secret` and `keys` are the data for secretRef and verify."""
+
+    def run(*, limits=None, timeout=30, allow_local=True, poll=None, secret=None, keys=None, **spec):
+        if secret is not None:
+            spec["secretRef"] = secrets.add(secret)
+        if keys is not None:
+            spec["verify"] = {"secretRef": secrets.add(keys)}
+        fetcher = poll or Fetcher(cache, limits or Limits(), allow_local=allow_local)
+        try:
+            return fetcher.fetch(FetchSpec.model_validate(spec), timeout=timeout, read=secrets.read)
+        finally:
+            if not poll:
+                fetcher.close()
 
     return run
 
@@ -108,7 +172,8 @@ def tree():
 
 class _Front(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.certificate = self.server.tls and self.connection.getpeercert()
         self.server.seen.append(self)
         self.status, headers, content = self.server.rule(self) or self.forward(body)
         self.send_response(self.status)
@@ -122,7 +187,9 @@ class _Front(BaseHTTPRequestHandler):
 
     def forward(self, body=b""):
         connection = HTTPConnection(self.server.behind, timeout=30)
-        connection.request(self.command, self.path, body, dict(self.headers))
+        connection.request(
+            self.command, self.path.removeprefix(f"http://{self.headers['Host']}"), body, dict(self.headers)
+        )
         with connection.getresponse() as reply:
             dropped = ("content-length", "transfer-encoding", "connection")
             answer = reply.status, {k: v for k, v in reply.getheaders() if k.lower() not in dropped}, reply.read()
@@ -138,11 +205,13 @@ def front():
     """Put a recording proxy before a real server. `rule(request)` may answer instead: (status, headers, body)."""
     with ExitStack() as stack:
 
-        def start(behind, rule=lambda request: None):
+        def start(behind, rule=lambda request: None, tls=None):
             server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Front))
             server.behind, server.rule, server.seen = urlsplit(behind).netloc or behind, rule, []
             server.host = f"127.0.0.1:{server.server_port}"
-            server.url = f"http://{server.host}"
+            server.url, server.tls = f"http{'s' if tls else ''}://{server.host}", tls
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             stack.callback(server.shutdown)
             return server

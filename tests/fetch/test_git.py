@@ -14,27 +14,6 @@ from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.limits import Limits
 
 
-class Repository:
-    def __init__(self, work, bare, url):
-        self.work, self.bare, self.url = work, bare, url
-        work.mkdir()
-        self.git("init", "-b", "main", f"--separate-git-dir={bare}")
-
-    def git(self, *args):
-        return subprocess.run(["git", *args], cwd=self.work, check=True, capture_output=True, text=True).stdout.strip()
-
-    def commit(self, text, *args):
-        (self.work / "app.yaml").write_text(text)
-        self.git("add", ".")
-        self.git("commit", "-m", "Change", *args)
-        return self.git("rev-parse", "HEAD")
-
-
-@pytest.fixture
-def repo(tmp_path, www, served):
-    return Repository(tmp_path / "work", www / "config.git", f"{served}/config.git")
-
-
 def text(artifact):
     return (artifact.root / "app.yaml").read_text()
 
@@ -63,6 +42,26 @@ def test_an_old_commit_is_found_even_if_the_server_refuses_hashes(repo, fetch, g
     fetch(git={"url": f"file://{repo.bare}"})
     artifact = fetch(git={"url": f"file://{repo.bare}", "commit": old[:digits]})
     assert (artifact.revision, text(artifact)) == (f"sha1:{old}", "old")
+
+
+def test_a_range_takes_the_highest_tag_and_a_ref_may_be_any(repo, fetch, failure):
+    commits = {}
+    for tag in ("v1.9.0", "v1.10.0", "2.0.0-rc.1", "20240101"):
+        commits[tag] = repo.commit(tag)
+        repo.git("tag", "-a", "-m", "Release", tag)
+    review = repo.commit("review")
+    repo.git("update-ref", "refs/pull/7/head", review)
+    repo.git("reset", "--hard", "HEAD~")
+    for ref, revision, content in [
+        ({"semver": ">=1"}, f"v1.10.0@sha1:{commits['v1.10.0']}", "v1.10.0"),
+        ({"semver": "1.9.0"}, f"v1.9.0@sha1:{commits['v1.9.0']}", "v1.9.0"),
+        ({"ref": "refs/tags/2.0.0-rc.1"}, f"refs/tags/2.0.0-rc.1@sha1:{commits['2.0.0-rc.1']}", "2.0.0-rc.1"),
+        ({"ref": "refs/pull/7/head"}, f"refs/pull/7/head@sha1:{review}", "review"),
+    ]:
+        artifact = fetch(git={"url": repo.url, **ref})
+        assert (artifact.revision, text(artifact)) == (revision, content)
+    assert "matches '^3'; its tags are 2.0.0-rc.1, v1.10.0" in failure(git={"url": repo.url, "semver": "^3"})
+    assert "no ref 'refs/pull/8/head'" in failure(git={"url": repo.url, "ref": "refs/pull/8/head"})
 
 
 def test_history_is_left_on_the_server(repo, fetch, cache):
@@ -206,6 +205,10 @@ def test_what_is_missing_is_named_with_what_exists(repo, failure):
         {"url": "me:hunter2@127.0.0.1/config.git"},
         {"branch": "--all"},
         {"tag": "a:b"},
+        {"ref": "--all"},
+        {"ref": "main"},
+        {"ref": "refs/heads/*"},
+        {"semver": "newest"},
         {"commit": "HEAD~1"},
     ],
 )

@@ -2,7 +2,8 @@ import gzip
 import hashlib
 import io
 import json
-import tracemalloc
+import subprocess
+import sys
 
 import pytest
 
@@ -117,15 +118,41 @@ def test_versions_stay_text_and_broken_entries_are_passed_over():
     assert read_index(io.BytesIO(text), lambda: None) == {"shop": {"1.10": ["a", ""]}, "empty": {}}
 
 
-def test_a_large_index_takes_less_memory_than_its_text():
-    entry = (
-        "  - version: 1.0.{0}\n    urls: [shop-1.0.{0}.tgz]\n    keywords: [a, b]\n    description: " + "word " * 200
-    )
-    text = "\n".join(["entries:\n  shop:", *map(entry.format, range(3000))]).encode()
-    file = io.BytesIO(text)
-    tracemalloc.start()
-    try:
-        assert len(read_index(file, lambda: None)["shop"]) == 3000
-        assert tracemalloc.get_traced_memory()[1] < len(text) / 2
-    finally:
-        tracemalloc.stop()
+_ENTRY = """\
+  - apiVersion: v2
+    annotations: {{category: Infrastructure, licenses: Apache-2.0}}
+    created: "2024-01-01T00:00:00Z"
+    dependencies:
+    - {{name: common, repository: "oci://example.com/charts", version: 2.x.x}}
+    description: A chart with a description of about the usual length, which is a sentence or so.
+    digest: {digest}
+    keywords: [one, two, three]
+    name: {name}
+    urls:
+    - https://example.com/charts/{name}-1.0.{patch}.tgz
+    version: 1.0.{patch}
+"""
+_MEASURE = """
+import pathlib, re, sys
+from gitops_agent.fetch.fetcher import Fetcher, FetchSpec
+spec = FetchSpec.model_validate({"helmRepo": {"url": sys.argv[2], "chart": "shop"}})
+for poll in range(2):
+    fetcher = Fetcher(pathlib.Path(sys.argv[1]))
+    print(fetcher.fetch(spec, timeout=100).revision)
+    fetcher.close()
+print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_a_50_mb_index_resolves_in_under_150_mib(package, www, served, cache):
+    digest = sha(package("1.0.0", www))
+    with (www / "index.yaml").open("w") as file:
+        file.write("apiVersion: v1\nentries:\n")
+        while (name := f"chart{file.tell()}") and file.tell() < 50_000_000:
+            file.write(f"  {name}:\n")
+            file.writelines(_ENTRY.format(name=name, patch=patch, digest=digest) for patch in range(500))
+        file.write(f"  shop:\n  - {{version: 1.0.0, urls: [shop-1.0.0.tgz], digest: {digest}}}\n")
+    *revisions, peak_kib = subprocess.check_output([sys.executable, "-c", _MEASURE, cache, served], text=True).split()
+    assert revisions == [f"1.0.0@sha256:{digest}"] * 2
+    assert int(peak_kib) < 150 * 1024

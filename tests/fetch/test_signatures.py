@@ -1,0 +1,157 @@
+import json
+import os
+import subprocess
+import tempfile
+import uuid
+from dataclasses import dataclass
+
+import pytest
+
+from gitops_agent.fetch.fetcher import Fetcher
+from gitops_agent.system.toolbox import Toolbox
+from tests.support.sshd import ssh_key
+
+
+@dataclass
+class Signer:
+    """`options` make git sign with the key whose public half is `public`."""
+
+    public: bytes
+    options: list[str]
+
+    @property
+    def keys(self):
+        return {"key": self.public}
+
+
+@pytest.fixture
+def gpg(programs, monkeypatch):
+    with tempfile.TemporaryDirectory() as home:  # Short enough for the agent's socket.
+        monkeypatch.setenv("GNUPGHOME", home)
+        yield lambda *args: subprocess.run([programs["gpg"], "--batch", *args], check=True, capture_output=True).stdout
+        subprocess.run([programs["gpg"].with_name("gpgconf"), "--kill", "gpg-agent"], check=True)
+
+
+@pytest.fixture(params=["openpgp", "ssh"])
+def signer(request, programs, tmp_path):
+    def make(name):
+        if request.param == "ssh":
+            public, key, program = ssh_key(tmp_path / name)[1].encode(), tmp_path / name, Toolbox().path("ssh-keygen")
+        else:
+            gpg, key, program = request.getfixturevalue("gpg"), f"{name}@example.com", programs["gpg"]
+            gpg("--passphrase=", "--quick-generate-key", key, "ed25519")
+            public = gpg("--armor", "--export", key)
+        settings = [f"gpg.format={request.param}", f"gpg.{request.param}.program={program}", f"user.signingKey={key}"]
+        return Signer(public, [word for setting in settings for word in ("-c", setting)])
+
+    return make
+
+
+def test_only_a_commit_signed_with_a_trusted_key_is_fetched(repo, signer, fetch, failure, cache):
+    ann, bob, git = signer("ann"), signer("bob"), {"url": repo.url}
+    repo.commit("1")
+    assert "is not signed" in failure(git=git, keys=ann.keys)
+    repo.git(*ann.options, "commit", "--amend", "-S", "-m", "Signed\n\ngpgsig in the message")
+    commit, poll = repo.git("rev-parse", "HEAD"), Fetcher(cache)
+    saved = {"both": (bob.public + ann.public).replace(b"\n", b"\r\n").strip()}
+    for keys in (ann.keys, saved):
+        assert fetch(git=git, keys=keys, poll=poll).revision.endswith(commit)
+    for spec in (git, git | {"commit": commit}):
+        assert failure(git=spec, keys=bob.keys, poll=poll).startswith(f"VerificationFailed: commit {commit[:7]}")
+    (repo.work / "altered").write_text(repo.git("cat-file", "commit", commit).replace("Signed", "Altered") + "\n")
+    repo.git("update-ref", "HEAD", repo.git("hash-object", "-w", "-t", "commit", "altered"))
+    assert failure(git=git, keys=ann.keys).startswith("VerificationFailed")
+
+
+def test_a_signed_tag_vouches_for_its_commit_under_its_own_name(repo, signer, fetch, failure):
+    ann, commit = signer("ann"), repo.commit("1")
+    assert "is not signed" in failure(git={"url": repo.url}, keys=ann.keys)
+    repo.git(*ann.options, "tag", "-s", "-m", "Release", "v1.0.0")
+    for ref in ({"tag": "v1.0.0"}, {"semver": "1.x"}, {"ref": "refs/tags/v1.0.0"}, {"commit": commit}):
+        assert fetch(git={"url": repo.url, **ref}, keys=ann.keys).revision.endswith(commit)
+    assert "is not signed" in failure(git={"url": repo.url, "branch": "main"}, keys=ann.keys)
+    assert "its tag v1.0.0" in failure(git={"url": repo.url, "tag": "v1.0.0"}, keys=signer("bob").keys)
+    repo.git("update-ref", "refs/tags/v1.1.0", "refs/tags/v1.0.0")
+    assert "signed under another name" in failure(git={"url": repo.url, "semver": "1.x"}, keys=ann.keys)
+
+
+@pytest.mark.parametrize("signer", ["openpgp"], indirect=True)
+def test_a_binary_key_counts_until_it_is_revoked(repo, signer, gpg, fetch, failure):
+    repo.git(*signer("ann").options, "commit", "--allow-empty", "-S", "-m", "Signed")
+    assert fetch(git={"url": repo.url}, keys={"ann.gpg": gpg("--export")}).revision.startswith("main@")
+    (entry,) = os.scandir(f"{os.environ['GNUPGHOME']}/openpgp-revocs.d")
+    with open(entry) as certificate:  # noqa: PTH123
+        (repo.work / "revocation").write_text(certificate.read().replace(":-----BEGIN", "-----BEGIN"))
+    gpg("--import", repo.work / "revocation")
+    assert "was revoked" in failure(git={"url": repo.url}, keys={"ann.gpg": gpg("--export")})
+
+
+@pytest.mark.parametrize("signer", ["ssh"], indirect=True)
+def test_an_allowed_signers_file_keeps_its_limits(repo, signer, fetch, failure):
+    ann, git = signer("ann"), {"url": repo.url}
+    repo.git(*ann.options, "commit", "--allow-empty", "-S", "-m", "Signed")
+    assert fetch(git=git, keys={"allowed": b'ann@example.com namespaces="git" ' + ann.public}).revision
+    assert "no trusted key" in failure(git=git, keys={"allowed": b'ann valid-before="20200101" ' + ann.public})
+    assert "holds no OpenPGP or SSH public key" in failure(git=git, keys={"allowed": b"# " + ann.public})
+    assert "is empty" in failure(git=git, keys={})
+
+
+@pytest.fixture
+def cosign_key(tool, tmp_path):
+    def make(name):
+        tool("cosign", "generate-key-pair", f"--output-key-prefix={name}")
+        return {f"{name}.pub": (tmp_path / f"{name}.pub").read_text()}
+
+    return make
+
+
+OFFLINE = ("--yes", "--key=ann.key", "--use-signing-config=false", "--tlog-upload=false")
+
+
+@pytest.mark.parametrize("bundle", ["true", "false"])
+def test_only_what_cosign_signed_with_a_trusted_key_is_fetched(
+    tool, registry_host, package, cosign_key, front, fetch, failure, cache, bundle
+):
+    ann, bob, path = cosign_key("ann"), cosign_key("bob"), uuid.uuid4().hex
+    name, proxy, poll = f"{registry_host}/{path}/shop", front(registry_host), Fetcher(cache)
+    for version in ("1.0.0", "2.0.0"):
+        tool("helm", "push", package(version), f"oci://{registry_host}/{path}", "--plain-http")
+    digest, unsigned = (tool("crane", "digest", f"{name}:{version}") for version in ("1.0.0", "2.0.0"))
+    tool("cosign", "sign", *OFFLINE, f"--new-bundle-format={bundle}", f"{name}@{digest}")
+    oci = {"url": f"oci://{proxy.host}/{path}/shop"}
+    chart = {"url": f"oci://{proxy.host}/{path}", "chart": "shop", "version": "1.x"}
+    for spec in ({"oci": oci | {"tag": "1.0.0"}}, {"oci": oci | {"digest": digest}}, {"helmRepo": chart}):
+        assert fetch(**spec, insecure=True, keys=bob | ann, poll=poll).revision.endswith(digest)
+        assert "no signature from a trusted key" in failure(**spec, insecure=True, keys=bob, poll=poll)
+    proxy.seen.clear()
+    fetch(oci=oci | {"tag": "1.0.0"}, insecure=True, keys=bob | ann)
+    assert [request.command for request in proxy.seen] == ["HEAD"]
+
+    newer = {"oci": oci | {"tag": "2.0.0"}, "insecure": True}
+    assert "has no cosign signature" in failure(**newer, keys=ann)
+    suffix = "" if bundle == "true" else ".sig"
+    tool("crane", "tag", f"{name}:{digest.replace(':', '-')}{suffix}", unsigned.replace(":", "-") + suffix)
+    assert "has no cosign signature" in failure(**newer, keys=ann)
+    assert "holds no PEM public key" in failure(**newer, keys={"a": "b"})
+
+
+def test_a_signature_is_found_through_the_referrers_api(tool, registry_host, cosign_key, front, fetch):
+    ann, path = cosign_key("ann"), uuid.uuid4().hex
+    tool("oras", "push", "--plain-http", f"{registry_host}/{path}:latest", "ann.pub")
+    digest = tool("crane", "digest", f"{registry_host}/{path}")
+    tool("cosign", "sign", *OFFLINE, f"{registry_host}/{path}@{digest}")
+    listing = tool("crane", "manifest", f"{registry_host}/{path}:{digest.replace(':', '-')}").encode()
+
+    def modern(request):
+        if request.path.endswith(f"/referrers/{digest}"):
+            return 200, {}, listing
+        return (404, {}, b"") if "sha256-" in request.path else None
+
+    oci = {"url": f"oci://{front(registry_host, modern).host}/{path}"}
+    assert fetch(oci=oci, insecure=True, keys=ann).revision == f"latest@{digest}"
+
+
+def test_verifying_a_plain_chart_archive_is_an_error(www, served, failure):
+    (www / "index.yaml").write_text(json.dumps({"entries": {"shop": [{"version": "1.0.0", "urls": ["a.tgz"]}]}}))
+    message = failure(helmRepo={"url": served, "chart": "shop"}, keys={"a": "b"})
+    assert message.startswith("InvalidSource: spec.verify works for Git and for charts in an OCI registry")
