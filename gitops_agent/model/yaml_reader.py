@@ -32,14 +32,14 @@ class Document:
 
 def load_documents(data: bytes, name: str, limits: Limits = _DEFAULT_LIMITS) -> list[Document]:
     """The documents that are not empty. `name` is what errors call the file."""
-    text = _decode(data, name)
+    text = decode(data, name)
     documents = _load_json(text, name, limits)
     if documents is None:
         documents = _load_yaml(text, name, limits)
     return [document for document in documents if document.value is not None]
 
 
-def _decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str) -> str:
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff")

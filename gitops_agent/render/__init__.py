@@ -1,1 +1,1 @@
-"""From an artifact's files to objects. Nothing here writes to the artifact or talks to a cluster."""
+"""From an artifact's files to objects. Nothing here writes to the artifact or to a cluster."""

@@ -1,136 +1,154 @@
 """Renders a chart with `helm template`, from a private copy and with private Helm folders."""
 
-import contextlib
+import functools
 import re
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from gitops_agent.model.content import Capabilities
 from gitops_agent.model.errors import PermanentError, Reason, TemporaryError
-from gitops_agent.model.render_spec import LONGEST_RELEASE_NAME
+from gitops_agent.model.helm_values import Values, merge
+from gitops_agent.model.limits import Limits
+from gitops_agent.model.render_spec import LONGEST_RELEASE_NAME, HelmSpec
 from gitops_agent.model.source import Source
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.model.yaml_writer import dump
-from gitops_agent.render.context import RenderContext
+from gitops_agent.render import helm_templates as templates
+from gitops_agent.render.helm_errors import explain, in_artifact
 from gitops_agent.render.helm_inputs import Chart
-from gitops_agent.render.problems import Problems, invalid
-from gitops_agent.render.tool_errors import leaves, scrub
-from gitops_agent.render.tree import Tree, join, printable
+from gitops_agent.render.helm_package import Files, assemble, each_file, flat
+from gitops_agent.render.job import Job, Located
+from gitops_agent.render.references import load_values, with_spec_values
+from gitops_agent.render.scratch import private_folder, write
+from gitops_agent.render.tool_errors import leaves
+from gitops_agent.render.tree import Entry, Tree
 from gitops_agent.system import process
 
 # Linux caps one argument at 128 KiB, and a cluster with many CRDs has more API versions than that.
 _VERSIONS_PER_ARGUMENT = 300
 _TEMPLATE_HEADER = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
-_TEMPLATE_PATH = re.compile(r"(?<![\w./-])[\w.-]+/((?:templates|charts)/[\w./@+-]+\.\w+)")
-_AUTHORS_MESSAGE = re.compile(r"execution error at \(")
-_SENSITIVE_KEY = re.compile(r"pass|secret|token|key|credential|auth|cert|dsn|ur[il]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Release:
+    """One run of Helm. Without `capabilities` it never meets the cluster."""
+
+    name: str
+    namespace: str
+    values: Values
+    flags: tuple[str, ...]
+    capabilities: Capabilities | None = None
 
 
 def release_name(source: Source) -> str:
     return (source.spec.helm and source.spec.helm.release_name) or source.id.name
 
 
-def render_chart(tree: Tree, chart: Chart, source: Source, context: RenderContext) -> Iterator[tuple[Any, str]]:
-    """Each document, with the template that it came from."""
-    values = (source.spec.helm and source.spec.helm.values) or {}
-    arguments = _arguments(source, context)
-    helm = context.toolbox.path("helm")
-    with _private_copy(tree, chart) as home:
-        done = process.run(
-            [helm, "template", *arguments, "--", release_name(source), "./chart"],
-            timeout=source.timeout,
-            cwd=home,
-            env=_environment(home),
-            stdin=dump(values).encode(),
-            max_output=context.limits.max_render_size,
-            overflow=context.limits.exceeded("max_render_size", "the render"),
-        )
-    if done.status:
-        raise _explain(tree, chart, values, done)
-    _, *parts = _TEMPLATE_HEADER.split(done.stdout)
-    for template, text in zip(parts[::2], parts[1::2], strict=True):
-        origin = _in_artifact(chart, template.decode(errors="replace").partition("/")[2])
-        with tree.problems.gathered():
-            for document in load_documents(text, f"the output of {origin}", context.limits):
-                yield document.value, origin
-
-
-def _arguments(source: Source, context: RenderContext) -> list[str]:
+def source_release(tree: Tree, values_files: Iterable[Entry], job: Job) -> Release:
+    source, context = job.source, job.context
     if len(release_name(source)) > LONGEST_RELEASE_NAME:
-        message = (
-            f"a Helm release's name has at most {LONGEST_RELEASE_NAME} characters, and this Source's name is longer"
+        message = f"a Helm release's name has at most {LONGEST_RELEASE_NAME} characters"
+        raise PermanentError(
+            Reason.INVALID_SOURCE, f"{message}, and this Source's name is longer; set spec.helm.releaseName"
         )
-        raise PermanentError(Reason.INVALID_SOURCE, f"{message}; set spec.helm.releaseName")
-    arguments = [f"--namespace={source.target_namespace}", "--include-crds", "--values=-"]
-    if context.is_upgrade:
-        arguments.append("--is-upgrade")
-    if capabilities := context.capabilities():
-        arguments.append(f"--kube-version={capabilities.kube_version}")
-        versions = sorted(capabilities.api_versions)
-        for start in range(0, len(versions), _VERSIONS_PER_ARGUMENT):
-            arguments.append("--api-versions=" + ",".join(versions[start : start + _VERSIONS_PER_ARGUMENT]))
-    return arguments
+    values = with_spec_values(
+        file_values(tree, values_files, job), source.spec.helm or HelmSpec(), context.read, tree.limits
+    )
+    flags = ("--include-crds", *(["--is-upgrade"] if context.is_upgrade else []))
+    return Release(release_name(source), source.target_namespace, values, flags, context.capabilities())
 
 
-@contextlib.contextmanager
-def _private_copy(tree: Tree, chart: Chart) -> Iterator[Path]:
-    """Helm sees only the files that were checked and hashed: no symlink, and no `.git`."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="gitops-agent-helm-") as home:
-            size = 0
-            for name, file in chart.files.items():
-                copy = Path(home, "chart", name)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                size += copy.write_bytes(tree.read(file))
-                tree.limits.check("max_unpacked_size", size, "the chart")
-            yield Path(home)
-    except OSError as error:
-        message = f"cannot copy the chart to a temporary folder: {error.strerror}; check TMPDIR"
-        raise TemporaryError(Reason.RENDER_FAILED, message) from None
+def file_values(tree: Tree, files: Iterable[Entry], job: Job) -> Values:
+    values: Values = {}
+    for file in files:
+        found = load_values(job.plaintext(tree, file), str(file), tree.limits)
+        if isinstance(found.get("sops"), dict) and "mac" in found["sops"]:
+            message = f"{file}: this is still encrypted with SOPS, and is never used as it is; set spec.decryption"
+            raise PermanentError(Reason.RENDER_FAILED, message)
+        values = merge(values, found)
+    return values
 
 
-def _environment(home: Path) -> dict[str, str]:
-    folders = {f"HELM_{kind}_HOME": str(home / kind.lower()) for kind in ("CACHE", "CONFIG", "DATA")}
-    return {"HOME": str(home), "KUBECONFIG": str(home / "no-kubeconfig"), **folders}
+def render_chart(tree: Tree, chart: Chart, release: Release, job: Job) -> Located:
+    """Each document, with the template that it came from."""
+    files, limits, cluster = assemble(tree, chart, job), tree.limits, release.capabilities
+    texts = [*each_file(files), *(("value", text.encode()) for text in leaves(release.values))]
+    needs = templates.needs(texts)
+    job.uses_lookup |= needs.lookup
+    kubeconfig = job.context.kubeconfig() if cluster and (needs.lookup or needs.versions) else None
+    if cluster:
+        files[templates.VERSIONS_FILE] = templates.versions_template(cluster.api_versions)
+    if kubeconfig and needs.versions:
+        files[templates.SEEN_FILE] = templates.SEEN_TEMPLATE
+    done, output = _run(files, release, kubeconfig, job)
+    if done.status:
+        raise explain(tree, chart, release.values, done)
+    found: Located = []
+    _, *parts = _TEMPLATE_HEADER.split(output)
+    for template, text in zip(parts[::2], parts[1::2], strict=True):
+        name = template.decode(errors="replace").partition("/")[2]
+        origin = in_artifact(chart, name)
+        if cluster and name == templates.SEEN_FILE:
+            _check_seen(cluster.api_versions - set(load_documents(text, name, limits)[0].value["seen"]), texts)
+            continue
+        with tree.problems.gathered():
+            found += [(document.value, origin) for document in load_documents(text, f"the output of {origin}", limits)]
+    return found
 
 
-def _in_artifact(chart: Chart, name: str) -> str:
-    return printable(join(chart.folder.path, name))
-
-
-def _explain(tree: Tree, chart: Chart, values: dict[str, Any], done: process.Completed) -> PermanentError:
-    secrets = list(leaves(values))
-    problems = Problems()
-    for name, file in chart.files.items():
-        if re.fullmatch(r"(charts/[^/]+/)*(Chart|values)\.yaml", name):
-            with problems.gathered():
-                for document in load_documents(tree.read(file), str(file), tree.limits):
-                    secrets += _sensitive(document.value)
-    problems.raise_any()
-
-    # What comes before the error is warnings, which print whole tables of values.
-    start = re.search(r"^Error: ", done.stderr, re.MULTILINE)
-    text = done.stderr[start.end() :] if start else f"it ended with status {done.status}"
-    text = text.partition("\n\nUse --debug flag")[0]
-    if missing := re.search(r"missing in charts/ directory: (.*)", text):
-        folder = _in_artifact(chart, "charts")
-        return invalid(
-            f"{_in_artifact(chart, 'Chart.yaml')}: dependencies are not downloaded, and {folder} lacks {missing[1]}; "
-            "run `helm dependency build` and commit that folder, or use the packaged chart"
+def _run(files: Files, release: Release, kubeconfig: bytes | None, job: Job) -> tuple[process.Completed, bytes]:
+    helm, limits = job.context.toolbox.path("helm"), job.context.limits
+    with private_folder(secret=False) as home, private_folder(secret=True) as hidden:
+        # Helm sees only the files that were checked and hashed: no symlink, and no `.git`.
+        for name, data in flat(files, templates.with_exact_versions if release.capabilities else lambda _, data: data):
+            write(home / "chart" / name, data)
+        if kubeconfig:
+            write(hidden / "kubeconfig", kubeconfig)
+            (hidden / "kubeconfig").chmod(0o600)
+        mode = _online(helm, hidden / "out") if kubeconfig else _offline(release.capabilities)
+        flags = [f"--namespace={release.namespace}", "--values=-", *release.flags, *mode]
+        folders = {f"HELM_{kind}_HOME": str(home / kind.lower()) for kind in ("CACHE", "CONFIG", "DATA")}
+        done = process.run(
+            [helm, "template", *flags, "--", release.name, "./chart"],
+            timeout=job.source.timeout,
+            cwd=home,
+            env={"HOME": str(home), "KUBECONFIG": str(hidden / "kubeconfig"), **folders},
+            stdin=dump(release.values).encode(),
+            max_output=limits.max_render_size,
+            overflow=limits.exceeded("max_render_size", "the render"),
         )
-    text = scrub(text, secrets, by_shape=not _AUTHORS_MESSAGE.match(text))
-    text = _TEMPLATE_PATH.sub(lambda match: _in_artifact(chart, match[1]), text)
-    if text.startswith("YAML parse error"):
-        text = re.sub(r"yaml: line (\d+)", r"line \1 of the rendered document", text)
-    return invalid(f"helm cannot render {_in_artifact(chart, 'Chart.yaml')}: {text}")
+        return done, _written(hidden / "out", limits) if kubeconfig else done.stdout
 
 
-def _sensitive(value: Any) -> Iterator[str]:
-    """The chart's own values that look like credentials. Masking them all would garble every message."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _sensitive(item)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item) if _SENSITIVE_KEY.search(key) else _sensitive(item)
+def _offline(capabilities: Capabilities | None) -> list[str]:
+    if not capabilities:
+        return []
+    versions = sorted(capabilities.api_versions)
+    starts = range(0, len(versions), _VERSIONS_PER_ARGUMENT)
+    lists = [",".join(versions[start : start + _VERSIONS_PER_ARGUMENT]) for start in starts]
+    return [f"--kube-version={capabilities.kube_version}", *(f"--api-versions={each}" for each in lists)]
+
+
+def _online(helm: Path, output: Path) -> list[str]:
+    """With --output-dir, Helm has no manifest to check: unknown kinds, existing objects and rights don't stop it."""
+    return ["--dry-run=server", f"--output-dir={output}", *(["--validate"] if _is_helm_3(helm) else [])]
+
+
+@functools.cache
+def _is_helm_3(helm: Path) -> bool:
+    return process.run([helm, "version", "--short"], timeout=20).stdout.lstrip(b"v").startswith(b"3.")
+
+
+def _written(folder: Path, limits: Limits) -> bytes:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    limits.check("max_render_size", sum(file.stat().st_size for file in files), "the render")
+    return b"\n".join(file.read_bytes().removesuffix(b"\n") for file in files) + b"\n"
+
+
+def _check_seen(missed: frozenset[str], texts: list[tuple[str, bytes]]) -> None:
+    """Helm passes over a group whose discovery fails, and the objects that depend on it would be pruned."""
+    for group in sorted({version.partition("/")[0] for version in missed if version.count("/") == 1} - {"v1"}):
+        if any(group.encode() in data for _, data in texts):
+            message = f"the chart depends on the API group {group}, whose discovery is failing; check its APIService"
+            raise TemporaryError(Reason.CLUSTER_ERROR, message)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.source import Source
-from gitops_agent.render.helm_inputs import CHART_FILE, Chart, scan_chart
+from gitops_agent.render.helm_inputs import CHART_FILE, Chart, find_values_file, scan_chart
 from gitops_agent.render.kustomize_inputs import KUSTOMIZATION_FILES, Kustomization, scan_kustomization
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.tree import Entry, Tree, join, printable
@@ -28,14 +28,42 @@ Unit = PlainFile | Kustomization | Chart
 _Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]
 
 
-def scan(tree: Tree, source: Source) -> list[Unit]:
-    """What to render, in order. Broken parts are left in `tree.problems`."""
+@dataclass(frozen=True)
+class Inputs:
+    """`units` is what to render, in order."""
+
+    units: tuple[Unit, ...] = ()
+    values_files: tuple[Entry, ...] = ()
+    components: tuple[Kustomization, ...] = ()
+
+
+def scan(tree: Tree, source: Source) -> Inputs:
+    """Broken parts are left in `tree.problems`."""
     path = source.spec.path
     start = tree.find(join(".", path), f"spec.path {printable(path)!r}")
     if not start.exists:
         raise _not_found(tree, start)
     if not start.is_folder and start.name in (CHART_FILE, *KUSTOMIZATION_FILES):
         start = tree.find(posixpath.dirname(start.path) or ".")
+    units = _units(tree, start, source)
+    helm, kustomize = source.spec.helm, source.spec.kustomize
+    folder = start.path if start.is_folder else posixpath.dirname(start.path)
+    files = [find_values_file(tree, start, path) for path in (helm and helm.values_files) or ()]
+    components = [_component(tree, folder, path) for path in (kustomize and kustomize.components) or ()]
+    # A component below a folder of plain manifests is no resource as well.
+    taken = {component.folder.real for component in components}
+    units = [unit for unit in units if not (isinstance(unit, Kustomization) and unit.folder.real in taken)]
+    return Inputs(tuple(units), tuple(files), tuple(components))
+
+
+def _component(tree: Tree, folder: str, path: str) -> Kustomization:
+    subject = f"spec.kustomize.components: {printable(path)!r}"
+    if not (entry := tree.find(join(folder, path), subject)).is_folder:
+        raise invalid(f"{subject} is not a folder; write it relative to spec.path")
+    return scan_kustomization(tree, entry)
+
+
+def _units(tree: Tree, start: Entry, source: Source) -> list[Unit]:
     names = tree.names(start) if start.is_folder else []
     if CHART_FILE in names:
         return [scan_chart(tree, start)]

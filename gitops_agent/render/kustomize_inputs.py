@@ -6,13 +6,14 @@ confines it: a reference that can't be checked here is refused.
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
 from gitops_agent.model.errors import PermanentError
 from gitops_agent.model.yaml_reader import load_documents
+from gitops_agent.render.kustomize_charts import ChartEntry, scan_charts
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.tree import Entry, Tree, join
 
@@ -30,20 +31,37 @@ _DEEPEST = 100
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A kustomization file, and what Kustomize may not get by itself. `remotes` tells which may be bases."""
+
+    file: Entry
+    value: dict[str, Any]
+    remotes: dict[str, bool]
+    charts: tuple[ChartEntry, ...]
+
+
+@dataclass(frozen=True)
 class Kustomization:
-    """`settings` holds every kustomization and built-in plugin configuration that the build reads."""
+    """`settings` holds every kustomization and built-in plugin configuration that the build reads.
+
+    `inputs` are the files and folders that Kustomize needs, and `secrets` those that a secretGenerator reads.
+    """
 
     folder: Entry
     file: Entry
     resources: tuple[Entry, ...]
     patches: tuple[Entry, ...]
     settings: tuple[Any, ...]
+    inputs: tuple[Entry, ...]
+    secrets: frozenset[Entry]
+    edits: tuple[Edit, ...]
 
 
 def scan_kustomization(tree: Tree, folder: Entry) -> Kustomization:
     walk = _Walk(tree)
     file = walk.folder(folder, (), None)
-    return Kustomization(folder, file, tuple(walk.resources), tuple(walk.patches), tuple(walk.settings))
+    found = tuple(walk.resources), tuple(walk.patches), tuple(walk.settings), tuple(walk.inputs)
+    return Kustomization(folder, file, *found, frozenset(walk.secrets), tuple(walk.edits))
 
 
 def field_values(value: Any, *path: str) -> Iterator[Any]:
@@ -67,15 +85,20 @@ class _Place:
     where: str
     folder: str
     trail: tuple[str, ...]
+    remotes: dict[str, bool] | None = None
 
 
 class _Walk:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._seen: set[tuple[str, str | None]] = set()
+        self._namespaces: dict[str, str] = {}
         self.resources: dict[Entry, None] = {}
         self.patches: dict[Entry, None] = {}
         self.settings: list[Any] = []
+        self.inputs: dict[Entry, None] = {}
+        self.secrets: set[Entry] = set()
+        self.edits: list[Edit] = []
 
     def folder(self, folder: Entry, trail: tuple[str, ...], user: str | None) -> Entry:
         """In a folder of transformers or generators, `user` is the folder that their paths are relative to."""
@@ -87,34 +110,41 @@ class _Walk:
             raise invalid(f"{folder} must hold exactly one of {', '.join(KUSTOMIZATION_FILES)}, and has {len(files)}")
         [file] = files
         self._tree.inputs[folder.path] = folder
+        self.inputs |= {folder: None, file: None}
         if (folder.real, user) not in self._seen:
             self._seen.add((folder.real, user))
-            for document in load_documents(self._tree.read(file), str(file), self._tree.limits):
-                self._kustomization(document.value, _Place(str(file), folder.real, (*trail, folder.real)), user)
+            for document in load_documents(self._tree.read(file), str(file), self._tree.limits)[:1]:
+                remotes: dict[str, bool] = {}
+                place = _Place(str(file), folder.real, (*trail, folder.real), remotes if user is None else None)
+                self._kustomization(document.value, place, user)
+                outermost = next(filter(None, map(self._namespaces.get, place.trail)), "")
+                charts = scan_charts(self._tree, document.value, file, outermost)
+                self.edits.append(Edit(file, document.value, remotes, charts))
         return file
 
     def _kustomization(self, value: Any, place: _Place, user: str | None) -> None:
         if not isinstance(value, dict):
             raise invalid(f"{place.where}: a kustomization is a map of fields, such as resources")
         self.settings.append(value)
+        self._namespaces[place.folder] = str(value.get("namespace") or "")
         if user is not None and (others := [key for key in value if key.casefold() not in _PLUGIN_FOLDER_FIELDS]):
             raise invalid(f"{place.where}: a folder of transformers or generators cannot use {others[0]}")
-        if any(field_values(value, "helmcharts")) or any(field_values(value, "helmchartinflationgenerator")):
-            raise invalid(f"{place.where}: helmCharts is not supported; give the chart a Source of its own")
+        if any(field_values(value, "helmchartinflationgenerator")):
+            raise invalid(f"{place.where}: helmChartInflationGenerator is not supported; use helmCharts")
         for field in ("resources", "bases", "components"):
-            for entry in self._references(field_values(value, field), place):
+            for entry in self._references(field_values(value, field), place, bases=True):
                 self._resource(entry, place, user)
         for field in ("generators", "transformers", "validators"):
             for text in field_values(value, field):
                 if inline := self._is_inline(text):
-                    self._plugins(text.encode(), place)
-                for entry in self._references([text], place, optional=inline):
+                    self._plugins(text.encode(), replace(place, remotes=None))
+                for entry in self._references([text], replace(place, remotes=None), optional=inline):
                     self._resource(entry, place, place.folder)
         for field in ("patches", "patchesjson6902"):
             self._patches(field_values(value, field, "path"), place)
         self._patches(field_values(value, "patchesstrategicmerge"), place)
         for field in ("configmapgenerator", "secretgenerator"):
-            self._generator(list(field_values(value, field)), place)
+            self._generator(list(field_values(value, field)), place, secret=field == "secretgenerator")
         for path in (("crds",), ("configurations",), ("openapi", "path"), ("replacements", "path")):
             self._files(field_values(value, *path), place)
 
@@ -139,21 +169,22 @@ class _Walk:
             pending += field_values(config, "items")
             kinds = [str(kind) for kind in field_values(config, "kind")]
             if "HelmChartInflationGenerator" in kinds:
-                raise invalid(f"{place.where}: Helm charts are not supported here; give the chart a Source of its own")
+                raise invalid(f"{place.where}: a Helm chart is not supported as a generator; use helmCharts")
             if not any(kind.endswith("List") for kind in kinds) and [*field_values(config, "apiversion")] != [
                 "builtin"
             ]:
                 raise invalid(f"{place.where}: Kustomize plugins are never run; use one with apiVersion: builtin")
             self.settings.append(config)
-            self._generator(config, place)
+            self._generator(config, place, secret="SecretGenerator" in kinds)
             for field in ("path", "paths"):
                 self._patches(field_values(config, field), place)
             for path in (("replacements", "path"), ("targetfilepath",)):
                 self._files(field_values(config, *path), place)
 
-    def _generator(self, config: Any, place: _Place) -> None:
-        self._files((str(text).rpartition("=")[2] for text in field_values(config, "files")), place)
-        self._files([*field_values(config, "envs"), *field_values(config, "env")], place)
+    def _generator(self, config: Any, place: _Place, *, secret: bool) -> None:
+        paths = [str(text).rpartition("=")[2] for text in field_values(config, "files")]
+        files = self._files([*paths, *field_values(config, "envs"), *field_values(config, "env")], place)
+        self.secrets.update(files if secret else ())
 
     def _patches(self, texts: Iterable[Any], place: _Place) -> None:
         for text in texts:
@@ -168,7 +199,9 @@ class _Walk:
                 files.append(self._tree.use(entry))
         return files
 
-    def _references(self, texts: Iterable[Any], place: _Place, *, optional: bool = False) -> list[Entry]:
+    def _references(
+        self, texts: Iterable[Any], place: _Place, *, optional: bool = False, bases: bool = False
+    ) -> list[Entry]:
         """`optional` is for inline YAML, which Kustomize tries as a path when it can't use it."""
         entries = []
         for text in texts:
@@ -176,14 +209,14 @@ class _Walk:
                 if not isinstance(text, str):
                     raise invalid(f"{place.where}: a path is not a string; put it in quotes")
                 subject = f"{place.where}: " + ("an inline entry" if optional or ": " in text else repr(text))
-                remote = f"{place.where}: remote files and bases are not supported; commit a copy, or add a Source"
-                if _URL.match(text):
-                    raise invalid(remote)
-                entry = self._tree.find(join(place.folder, text), subject)
-                if _REPOSITORY.match(text) and (entry.is_folder or not entry.exists):
-                    raise invalid(remote)
-                if entry.exists:
+                entry = None if _URL.match(text) else self._tree.find(join(place.folder, text), subject)
+                if entry is None or (_REPOSITORY.match(text) and (entry.is_folder or not entry.exists)):
+                    if place.remotes is None or optional:
+                        raise invalid(f"{place.where}: transformers and generators cannot be remote; commit a copy")
+                    place.remotes[text] = bases
+                elif entry.exists:
                     entries.append(entry)
+                    self.inputs[entry] = None
                 elif not optional:
                     raise invalid(f"{subject} " + ("is not valid YAML" if ": " in text else "does not exist"))
         return entries

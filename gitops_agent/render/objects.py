@@ -11,12 +11,12 @@ from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import Obj, annotations, dig
 from gitops_agent.render.problems import Problems, invalid
+from gitops_agent.render.sops_files import CIPHERTEXT
 
 _HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _BAD_NAME = re.compile(r"^\.{0,2}$|[/%\x00-\x1f]")
-_CIPHERTEXT = "ENC[AES256_GCM,data:"
 
 
 class Collector:
@@ -33,15 +33,15 @@ class Collector:
         self._limits.check("max_render_size", self._size, "the render")
         for obj in flatten(document):
             with self._problems.gathered():
-                _check_decrypted(obj, origin)
+                check_decrypted(obj, origin)
                 if problem := identity_problem(obj):
                     raise invalid(f"{origin}: {problem}{advice}")
                 _check_string_maps(obj, origin)
                 (self._hooks if _is_hook(obj) else self._manifests).append(Manifest(obj, origin))
                 self._limits.check("max_objects", len(self._manifests) + len(self._hooks), "the render")
 
-    def result(self) -> Render:
-        return Render(tuple(self._manifests), tuple(self._hooks))
+    def result(self, *, uses_lookup: bool) -> Render:
+        return Render(tuple(self._manifests), tuple(self._hooks), uses_lookup=uses_lookup)
 
 
 def flatten(document: Any) -> Iterator[Any]:
@@ -112,7 +112,7 @@ def _check_string_maps(obj: Obj, origin: str) -> None:
             entries.update({key: "" for key, value in entries.items() if value is None})  # As kubectl does.
 
 
-def _check_decrypted(obj: Any, origin: str) -> None:
+def check_decrypted(obj: Any, origin: str) -> None:
     # This kind's own operator decrypts it in the cluster.
     if dig(obj, "kind") == "SopsSecret":
         return
@@ -120,10 +120,10 @@ def _check_decrypted(obj: Any, origin: str) -> None:
     if not encrypted and _is_secret(obj):
         # A generator or a chart copies the ciphertext without the `sops` field.
         texts = _strings(obj.get("stringData")) + [_unbase64(text) for text in _strings(obj.get("data"))]
-        encrypted = any(_CIPHERTEXT in text for text in texts)
+        encrypted = any(CIPHERTEXT in text for text in texts)
     if encrypted:
         raise invalid(
-            f"{origin}: this is still encrypted with SOPS, and is never applied as it is; decrypt or remove it"
+            f"{origin}: this is still encrypted with SOPS, and is never applied as it is; set spec.decryption"
         )
 
 
@@ -133,6 +133,6 @@ def _strings(entries: Any) -> list[str]:
 
 def _unbase64(text: str) -> str:
     try:
-        return text if _CIPHERTEXT in text else base64.b64decode(text).decode(errors="replace")
+        return text if CIPHERTEXT in text else base64.b64decode(text).decode(errors="replace")
     except ValueError:
         return text

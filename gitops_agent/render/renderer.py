@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from gitops_agent.model.content import Render
 from gitops_agent.model.errors import PermanentError, Reason
@@ -10,57 +12,59 @@ from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import dig
 from gitops_agent.model.references import ReadData, no_data
 from gitops_agent.model.source import Source
+from gitops_agent.model.substitution import substitute
 from gitops_agent.model.yaml_reader import load_documents
-from gitops_agent.render import helm, kustomize
+from gitops_agent.render import helm, kustomize, references
 from gitops_agent.render.context import RenderContext
 from gitops_agent.render.helm_inputs import Chart
-from gitops_agent.render.inputs import PlainFile, scan
-from gitops_agent.render.objects import Collector
+from gitops_agent.render.inputs import Inputs, PlainFile, scan
+from gitops_agent.render.job import Job, Located
+from gitops_agent.render.kustomize_inputs import Kustomization
+from gitops_agent.render.objects import Collector, check_decrypted, flatten, identity_problem
+from gitops_agent.render.problems import invalid
+from gitops_agent.render.sops import Decryptor
 from gitops_agent.render.tree import Entry, Tree, printable
 
 __all__ = ["RenderContext", "input_digest", "render"]
 
 _EXCLUDE = "; if the file is not meant to be applied, list it in .sourceignore"
 
+_Found = Iterator[tuple[Any, str, str]]
+"""Objects, each with its origin and with advice in case it is no manifest."""
+
 
 def render(root: Path, source: Source, context: RenderContext) -> Render:
     """The whole render, or an error that lists every broken file. Nothing is written below `root`."""
-    tree = Tree(root, context.limits)
+    tree, job, spec = Tree(root, context.limits), Job(source, context, Decryptor(source, context)), source.spec
     collector = Collector(context.limits, tree.problems)
-    units = []
+    variables = references.variables(spec.substitute, context.read) if spec.substitute else None
+    inputs = Inputs()
     with tree.problems.gathered():
-        units = scan(tree, source)
-    # A program runs only when all that it could read has passed the checks.
-    checked = not tree.problems.found
-    for unit in units:
+        inputs = scan(tree, source)
+    found = _objects(tree, inputs, job)
+    for obj, origin, advice in _overlaid(tree, inputs, found, job) if spec.kustomize else found:
         with tree.problems.gathered():
-            if isinstance(unit, PlainFile):
-                _read_plain(tree, unit.file, collector)
-            elif checked:
-                for document, origin in (
-                    helm.render_chart(tree, unit, source, context)
-                    if isinstance(unit, Chart)
-                    else kustomize.build(tree, unit, source.timeout, context)
-                ):
-                    collector.add(document, origin)
+            job.sops.entries(obj, origin)
+            collector.add(
+                obj if variables is None else _substituted(obj, origin, variables, tree.limits), origin, advice
+            )
     tree.problems.raise_any()
-    result = collector.result()
+    result = collector.result(uses_lookup=job.uses_lookup)
     if not result.manifests:
-        raise _empty(source, has_files=bool(units), has_hooks=bool(result.hooks))
+        raise _empty(source, has_files=bool(inputs.units), has_hooks=bool(result.hooks))
     return result
 
 
 def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no_data) -> str:
-    """A hash of the spec and the files that the render depends on. Broken content gets one too."""
+    """A hash of the spec, files and referenced values that the render depends on. Broken content gets one too."""
     tree = Tree(root, limits)
     try:
         scan(tree, source)
     except PermanentError as error:
         tree.problems.found.append(error)
-    spec = source.spec
     facts = [
-        spec.path,
-        spec.helm and (spec.helm.values or {}),
+        source.spec.model_dump(include={"path", "helm", "kustomize", "substitute", "decryption"}, exclude_none=True),
+        references.reference_hashes(source.spec, read),
         helm.release_name(source),
         source.target_namespace,
         [problem.reason for problem in tree.problems.found],
@@ -69,11 +73,56 @@ def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
-def _read_plain(tree: Tree, file: Entry, collector: Collector) -> None:
-    for document in load_documents(tree.read(file), str(file), tree.limits):
+def _objects(tree: Tree, inputs: Inputs, job: Job) -> _Found:
+    # A renderer runs only when all that it could read has passed the checks.
+    checked = not tree.problems.found
+    for unit in inputs.units:
+        documents: Located = []
+        with tree.problems.gathered():
+            if isinstance(unit, PlainFile):
+                documents = _read_plain(tree, unit.file, job)
+            elif checked and isinstance(unit, Chart):
+                documents = helm.render_chart(tree, unit, helm.source_release(tree, inputs.values_files, job), job)
+            elif checked and isinstance(unit, Kustomization) and not job.source.spec.kustomize:
+                documents = kustomize.build(tree, unit, job)
+        advice = _EXCLUDE if isinstance(unit, PlainFile) else ""
+        yield from ((obj, origin, advice) for document, origin in documents for obj in flatten(document))
+
+
+def _overlaid(tree: Tree, inputs: Inputs, found: _Found, job: Job) -> _Found:
+    documents: Located = []
+    for obj, origin, advice in found:
+        with tree.problems.gathered():
+            if dig(obj, "sops"):
+                check_decrypted(obj, origin)
+            # A name may still hold ${...}, so the full check comes later.
+            if (problem := identity_problem(obj)) and not (dig(obj, "metadata", "name") and "${" in str(obj)):
+                raise invalid(f"{origin}: {problem}{advice}")
+            documents.append((obj, origin))
+            tree.limits.check("max_objects", len(documents), "the render")
+    tree.problems.raise_any()
+    bases = [unit for unit in inputs.units if isinstance(unit, Kustomization)]
+    # With nothing to lay it over, a component's own objects would hide an empty render.
+    if documents or bases:
+        yield from (
+            (obj, origin, "") for obj, origin in kustomize.overlay(tree, documents, bases, inputs.components, job)
+        )
+
+
+def _read_plain(tree: Tree, file: Entry, job: Job) -> Located:
+    return [
+        (document.value, f"{file}:{document.line}")
+        for document in load_documents(job.plaintext(tree, file), str(file), tree.limits)
         # Hidden files, such as .sops.yaml, are mostly the settings of other tools.
-        if not file.name.startswith(".") or (dig(document.value, "apiVersion") or dig(document.value, "kind")):
-            collector.add(document.value, f"{file}:{document.line}", _EXCLUDE)
+        if not file.name.startswith(".") or dig(document.value, "apiVersion") or dig(document.value, "kind")
+    ]
+
+
+def _substituted(obj: Any, origin: str, variables: dict[str, str], limits: Limits) -> Any:
+    try:
+        return substitute(obj, variables, limits)
+    except ValueError as error:
+        raise invalid(f"{origin}: {dig(obj, 'kind')} {dig(obj, 'metadata', 'name')}: {error}") from None
 
 
 def _content_hash(tree: Tree, entry: Entry) -> str | None:

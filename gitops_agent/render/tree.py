@@ -128,7 +128,7 @@ class Tree:
         if os.path.lexists(self.root / folder / _UNFETCHED):
             raise invalid(
                 f"{printable(folder)} is a Git submodule that was not fetched; "
-                "commit its files here, or give it a Source of its own"
+                "set git.submodules, or give it a Source of its own"
             )
 
 

@@ -3,6 +3,7 @@ import subprocess
 
 import orjson
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -47,6 +48,54 @@ def test_scalars_mean_what_they_mean_to_kubectl():
 @given(st.lists(st.from_regex(r"[-+]?[0-9._][0-9._exXob+-]{0,7}", fullmatch=True), min_size=60, max_size=60))
 def test_generated_numbers_mean_what_they_mean_to_kubectl(words):
     assert_agrees_with_kubectl((HEAD + "spec:\n" + "".join(f"- {word}: {word}\n" for word in words)).encode())
+
+
+class Bare(str):
+    """Written without quotes, whatever it then means."""
+
+
+class Dumper(yaml.SafeDumper):
+    def resolve(self, kind, value, implicit):
+        return "tag:yaml.org,2002:str" if isinstance(value, Bare) else super().resolve(kind, value, implicit)
+
+
+Dumper.add_representer(Bare, Dumper.represent_str)
+WORDS = st.sampled_from(
+    [word for word in SCALARS.split() if word[0] not in "\"'<" and word not in ("~", "null", "Null")]
+)
+TEXTS = st.text(st.sampled_from("ab1 \t\n:#-'\"\\{[,&*!|>%é😀"), max_size=8)
+VALUES = st.recursive(
+    WORDS.map(Bare)
+    | TEXTS
+    | st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXTS | st.sampled_from(["on", "80"]).map(Bare), inner),
+    max_leaves=12,
+)
+STYLES = st.fixed_dictionaries(
+    {
+        "default_flow_style": st.sampled_from([False, True, None]),
+        "default_style": st.sampled_from([None, None, "'", '"', "|", ">"]),
+        "indent": st.integers(2, 6),
+        "width": st.sampled_from([20, 80]),
+        "line_break": st.sampled_from(["\n", "\r\n"]),
+        "allow_unicode": st.booleans(),
+    }
+)
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.lists(st.tuples(VALUES, STYLES), min_size=6, max_size=6))
+def test_generated_documents_mean_what_they_mean_to_kubectl(documents):
+    head = yaml.safe_load(HEAD)
+    # The same value twice is written as an anchor and an alias.
+    texts = [
+        yaml.dump(head | {"spec": [value, value]}, Dumper=Dumper, sort_keys=False, **style)
+        for value, style in documents
+    ]
+    assert_agrees_with_kubectl("---\n".join(texts).encode())
 
 
 @pytest.mark.parametrize(

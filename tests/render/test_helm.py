@@ -100,7 +100,11 @@ def test_a_chart_reads_through_symlinks_only_inside_the_artifact(chart):
         ("values.yaml", "a: 1\nb: *hunter4", "c/values.yaml:2: "),
         ("values.schema.json", '{"properties": {"p": {"pattern": "^x"}}}', "/p.*does not match pattern"),
         ("values.schema.json", '{"$ref": "../outside.yaml"}', "outside the artifact"),
-        ("Chart.yaml", CHART + "dependencies: [{name: db, version: 1.0.0}]", "c/charts lacks db"),
+        (
+            "Chart.yaml",
+            CHART + "dependencies: [{name: db, version: 1.0.0}]",
+            "db has no repository, and is not in c/charts",
+        ),
         ("Chart.yaml", CHART + "kubeVersion: '<1.0.0'", "requires kubeVersion"),
         ("charts/db.tgz", "version https://git-lfs.github.com/spec/v1", "c/charts/db.tgz is a Git LFS pointer"),
     ],

@@ -1,0 +1,69 @@
+"""What a chart's templates ask about the cluster.
+
+Helm cannot be told exactly which API versions exist. Offline it adds those that it was compiled with, and online it
+drops a group whose discovery fails. So the private copy's calls of `.APIVersions.Has` are pointed at the agent's own
+list, which also spares most charts a visit to the server.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+SEEN_FILE = "templates/gitops-agent-seen.yaml"
+SEEN_TEMPLATE = b"seen: {{ toJson .Capabilities.APIVersions }}\n"
+"""Reports the API versions that Helm itself found."""
+VERSIONS_FILE = "templates/_gitops-agent-versions.tpl"
+
+_STRING = rb""""(?:[^"\\\n]|\\.)*+"|`[^`]*+`|'(?:[^'\\\n]|\\.)'"""
+_ACTION = re.compile(rb"\{\{(?:(?:-\s+)?/\*(?s:.*?)\*/|(?P<code>(?:" + _STRING + rb"|[^}{]|\}(?!\})|\{(?!\{))*+)\}\})")
+_HAS = re.compile(_STRING + rb"|(?P<call>(?<![\w.)$])(?:\$\w*)?(?:\.\w+)*\.Capabilities\.APIVersions\.Has(?=[\s)}|]))")
+_OWN_HAS = b'hasKey (fromJson (include "gitops-agent.versions" 0))'
+_LOOKUP = re.compile(rb"""(?<![\w.$"/-])lookup\s""")
+_TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/.*")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`versions` is set when API versions are read in a way that `with_exact_versions` doesn't cover."""
+
+    lookup: bool
+    versions: bool
+
+
+def needs(files: Iterable[tuple[str, bytes]]) -> Needs:
+    """Any file can be a template, by way of `tpl`."""
+    code = [
+        action
+        for name, data in files
+        if not name.endswith(".md") and (b"lookup" in data or b"Capabilities" in data)
+        for action in _code(name, with_exact_versions(name, data))
+    ]
+    indirect = re.compile(rb"APIVersions|\.Capabilities(?![.\w])")
+    return Needs(any(map(_LOOKUP.search, code)), any(map(indirect.search, code)))
+
+
+def with_exact_versions(name: str, data: bytes) -> bytes:
+    if b".APIVersions.Has" not in data or not _TEMPLATE.fullmatch(name):
+        return data
+
+    def rewrite(action: re.Match[bytes]) -> bytes:
+        return (
+            _HAS.sub(lambda found: _OWN_HAS if found["call"] else found[0], action[0]) if action["code"] else action[0]
+        )
+
+    return _ACTION.sub(rewrite, data)
+
+
+def versions_template(versions: Iterable[str]) -> bytes:
+    table = json.dumps(dict.fromkeys(sorted(versions), 1))
+    return f'{{{{ define "gitops-agent.versions" }}}}{table} {{{{ end }}}}'.encode()
+
+
+def _code(name: str, data: bytes) -> Iterator[bytes]:
+    if name.endswith("values.yaml"):
+        data = re.sub(rb"(?m)^\s*#.*", b"", data)
+    for action in _ACTION.finditer(data):
+        if action["code"]:
+            # A string is code too if it is a template for `tpl`.
+            yield re.sub(_STRING, lambda text: text[0] if b"{{" in text[0] else b" ", action["code"])
