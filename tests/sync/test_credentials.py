@@ -1,4 +1,5 @@
 import base64
+import socket
 
 import pytest
 
@@ -75,3 +76,16 @@ def test_a_change_in_a_private_include_is_synced_under_the_same_revision(world, 
         world.sync()
         assert world.get("ConfigMap/shared")["data"] == {"value": value}
         assert world.status()["lastAppliedRevision"] == revision
+
+
+def test_a_silent_server_or_a_refused_address_fails_only_its_own_source(world):
+    world.commit({"app/a.yaml": settings("fine")})
+    world.source()
+    world.source("command", git={"url": "ext::true"})
+    world.source("dash", git={"url": world.repo.url, "ref": "--all"})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        world.source("silent", git={"url": f"http://127.0.0.1:{server.getsockname()[1]}/a.git"}, timeout="2s")
+        world.sync(code=1)
+    reasons = [world.conditions(name)["Ready"]["reason"] for name in ("app", "command", "dash", "silent")]
+    assert reasons == ["Synced", "InvalidSource", "InvalidSource", "Timeout"]
+    assert world.exists("ConfigMap/fine")
