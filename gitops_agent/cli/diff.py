@@ -1,5 +1,7 @@
 """`agent diff`: the plan that a sync would run, as unified diffs."""
 
+import hashlib
+import secrets
 from dataclasses import replace
 
 from gitops_agent.cli.report import STYLES, print_problems
@@ -10,8 +12,10 @@ from gitops_agent.model.objects import CRD
 from gitops_agent.plan.compare import unified_diff
 from gitops_agent.reconcile.rendering import conceal_secrets
 from gitops_agent.reconcile.run import Run
+from gitops_agent.system.redaction import MASK, redact
 
 _WORKERS = 4
+_SALT = secrets.token_bytes(16)
 _VERBS = {
     Action.CREATED: "would be created",
     Action.CONFIGURED: "would be configured",
@@ -50,10 +54,17 @@ def _print_change(change: Change) -> None:
     routine = change.action is Action.UNCHANGED and change.ref.group_kind != CRD
     if routine or change.action is Action.FAILED:
         return
-    lines = unified_diff(change.ref, change.before, change.after)
+    lines = unified_diff(change.ref, change.before, change.after, _mask)
     note = change.note or (
         "only its field ownership changes" if change.action is Action.CONFIGURED and not lines else ""
     )
     say(f"# {change.ref} {_VERBS[change.action]}" + (f": {note}" if note else ""), STYLES.get(change.action, "dim"))
     for number, line in enumerate(lines):
         say(line, "bold" if number < 2 else _COLOURS.get(line[0], ""), keep_queries=True)
+
+
+def _mask(text: str) -> str:
+    """The tag shows whether a masked value changed. It is salted, so it says nothing else."""
+    masked = redact(text, keep_queries=True)
+    tag = hashlib.blake2b(text.encode(errors="replace"), key=_SALT, digest_size=3).hexdigest()
+    return f"{masked} (masked {tag})" if masked.count(MASK) > text.count(MASK) else text

@@ -106,8 +106,9 @@ class Session:
         given = self.read_files(files)
         sources = self.stored_sources({source.namespace for source in given.sources})
         selected = self.select(names, given.sources or sources)
-        for source, obj in given.sources.items():
-            sources[source] = sources.get(source, obj) | {"spec": obj["spec"]}
+        sources = given.sources | sources
+        for source in selected & given.sources.keys():
+            sources[source] = sources[source] | {"spec": given.sources[source]["spec"]}
         run = self.run(sources, selected, given.data)
         run.preview, run.refresh = True, refresh
         if local:
@@ -144,4 +145,6 @@ class Session:
         close = difflib.get_close_matches(name, {source.name for source in among})
         hints = same or sorted(source for source in among if source.name in close)
         hint = f"; did you mean {' or '.join(map(str, hints[:3]))}?" if hints else ""
+        if given.lower().endswith((".yaml", ".yml", ".json")) or (Path(given).is_dir() and not hints):
+            raise UsageError(f"there is no Source named {given}; to read Sources from a file or folder, use -f")
         raise UsageError(f"there is no Source {wanted}{hint}")

@@ -51,7 +51,7 @@ def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers:
         for obj in read.data.values():
             save_data(session.cluster, obj)
         saved = {source: save_source(session.cluster, given[source]) for source in sorted(chosen)}
-        sources = session.stored_sources({source.namespace for source in chosen}) | saved
+        sources = given | session.stored_sources({source.namespace for source in chosen}) | saved
         run = session.run(sources, chosen or session.select(names, sources))
         run.may_write, run.refresh = lambda: lease.held, refresh
         return run_syncs(run, workers)

@@ -68,6 +68,10 @@ class PermanentError(AgentError):
     permanent = True
 
 
+class OutageError(TemporaryError):
+    """A workload of the revision that was serving no longer does."""
+
+
 class UsageError(PermanentError):
     """The command line, or a file named on it, is wrong."""
 

@@ -60,6 +60,8 @@ class Record:
     healthy_snapshot: str = ""
     size: int = 0
     """The number of objects in the last render that synced whole."""
+    path: str = ""
+    """The `spec.path` of that render."""
     release: Release = field(default_factory=Release)
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     """Status shows this record's digest, which must not help anyone guess a Secret."""
@@ -77,6 +79,7 @@ class Record:
                 "snapshots": self.snapshots,
                 "healthySnapshot": self.healthy_snapshot,
                 "size": self.size,
+                "path": self.path,
                 "release": astuple(self.release),
             }
         )
@@ -95,6 +98,7 @@ class Record:
                 snapshots=list(stored["snapshots"]),
                 healthy_snapshot=stored["healthySnapshot"],
                 size=int(stored["size"]),
+                path=stored["path"],
                 release=Release(*stored["release"]),
                 salt=stored["salt"],
             )

@@ -1,10 +1,11 @@
 """Drift: the difference between a live object and the server's dry run."""
 
 import difflib
+from collections.abc import Callable
 from typing import Any
 
 from gitops_agent.model.markers import LAST_APPLIED
-from gitops_agent.model.objects import SECRET, Obj, Ref, annotations
+from gitops_agent.model.objects import Obj, Ref, annotations
 from gitops_agent.model.yaml_writer import dump
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
@@ -20,11 +21,12 @@ def differs(live: Obj, expected: Obj) -> bool:
     return content(live) != content(expected)
 
 
-def unified_diff(ref: Ref, before: Obj | None, after: Obj | None) -> list[str]:
+def unified_diff(ref: Ref, before: Obj | None, after: Obj | None, mask: Callable[[str], str]) -> list[str]:
+    """`mask` sees each string whole, since a secret may span lines."""
     old, new = (content(obj) if obj else None for obj in (before, after))
-    if ref.group_kind == SECRET:
+    if ref.kind.lower().startswith("secret"):
         old, new = _masked(old, new, "before"), _masked(new, old, "after")
-    lines = [dump(_sorted(obj)).splitlines() if obj else [] for obj in (old, new)]
+    lines = [dump(_shown(obj, mask)).splitlines() if obj else [] for obj in (old, new)]
     return list(difflib.unified_diff(lines[0], lines[1], f"live/{ref}", f"desired/{ref}", lineterm=""))
 
 
@@ -44,7 +46,9 @@ def _masked(secret: Obj | None, other: Obj | None, side: str) -> Obj | None:
     return result
 
 
-def _sorted(value: Any) -> Any:
+def _shown(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
+        return {key: _shown(value[key], mask) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_shown(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value

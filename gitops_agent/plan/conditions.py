@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from gitops_agent.model.changes import WRITES, Action, Change, Outcome, count, tally
-from gitops_agent.model.errors import Reason
+from gitops_agent.model.errors import OutageError, Reason
 from gitops_agent.model.objects import Obj, Ref
 
 _LONGEST_MESSAGE = 2000
@@ -83,6 +83,7 @@ def _failure(old: Obj, outcome: Outcome) -> dict[str, _Row]:
     # When the revision that was serving is itself unhealthy, there is no older one behind it.
     wrote = any(change.action in WRITES for change in outcome.changes)
     broke = why[0] is Reason.UNHEALTHY and outcome.revision == old.get("lastAppliedRevision") and not wrote
+    broke = broke or isinstance(outcome.error, OutageError)
     return {
         "Ready": (False, *why),
         "Stalled": (stalled, *why),

@@ -44,6 +44,13 @@ def judge(obj: Obj, rule: Callable[[Obj], Health] | None = None) -> Health:
     return _RULES.get(Ref.of(obj).group_kind, _ready_condition)(obj)
 
 
+def is_down(obj: Obj, since: str) -> bool:
+    """A workload that was there at the time `since`, and now has no pod to serve with."""
+    old = obj["metadata"].get("creationTimestamp", "") <= since
+    serves = dig(obj, "status", "availableReplicas") or dig(obj, "status", "numberAvailable")
+    return old and Ref.of(obj).group == "apps" and _wanted(obj) > 0 and not serves
+
+
 def condition(obj: Obj, name: str) -> Obj:
     conditions = dig(obj, "status", "conditions")
     found = (each for each in conditions if dig(each, "type") == name) if isinstance(conditions, list) else iter(())
@@ -132,6 +139,9 @@ def _pod(obj: Obj) -> Health:
     phase = dig(obj, "status", "phase", default="Pending")
     if phase == "Failed":
         return Health("failed", "it has failed")
+    containers = dig(obj, "status", "containerStatuses", default=[])
+    if any(dig(container, "state", "waiting", "reason") == "CrashLoopBackOff" for container in containers):
+        return Health("failed", "it keeps crashing")
     ready = condition(obj, "Ready").get("status") == "True"
     return HEALTHY if phase == "Succeeded" or ready else waiting(f"it is {phase}, and not ready")
 

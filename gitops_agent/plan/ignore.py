@@ -1,12 +1,14 @@
 """Fields that are left to others: those that `spec.ignore` lists, and those that controllers fill in."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gitops_agent.model.apply_spec import IgnoreRule, Target
+from gitops_agent.model.apply_spec import ApplySpec, Target
+from gitops_agent.model.markers import is_marker
 from gitops_agent.model.objects import CRD, GroupKind, Obj, Ref, dig
+from gitops_agent.model.source import GROUP
 from gitops_agent.plan import fieldsets
 from gitops_agent.plan.evidence import our_fields
 
@@ -32,10 +34,10 @@ def for_creation(body: Obj) -> Obj:
     return body
 
 
-def for_update(body: Obj, live: Obj, rules: Sequence[IgnoreRule]) -> tuple[Obj, set[fieldsets.Path]]:
+def for_update(body: Obj, live: Obj, spec: ApplySpec) -> tuple[Obj, set[fieldsets.Path]]:
     """A body that leaves the ignored fields as they are in `live`, and the paths of those fields."""
     ref = Ref.of(body)
-    pointers = [_parse(path) for rule in rules if matches(rule.target, ref) for path in rule.paths]
+    pointers = [_parse(path) for rule in spec.ignore if matches(rule.target, ref) for path in rule.paths]
     placeholders = list(_placeholders(body))
     if not pointers and not placeholders and ref.group_kind != CRD:
         return body, set()
@@ -59,7 +61,18 @@ def for_update(body: Obj, live: Obj, rules: Sequence[IgnoreRule]) -> tuple[Obj, 
             mine = {member[len(path) :] for member in fieldsets.below(ours, path)}
             value = fieldsets.extract(value, fieldsets.to_tree(mine)) if mine else _ABSENT
         _put(result, pointer, value)
-    return result, left
+    return _with_identity(result, body, spec), left
+
+
+def _with_identity(result: Obj, body: Obj, spec: ApplySpec) -> Obj:
+    """No rule reaches the object's name, its owner or its markers."""
+    given = body["metadata"]
+    meta = (result.get("metadata") or {}) | {key: given[key] for key in ("name", "namespace") if key in given}
+    for part in ("labels", "annotations"):
+        ours = {k: v for k, v in (given.get(part) or {}).items() if k.startswith(GROUP) or is_marker(k, spec.selectors)}
+        others = {k: v for k, v in (meta.pop(part, None) or {}).items() if not is_marker(k, spec.selectors)}
+        meta |= {part: others | ours} if others or ours else {}
+    return result | {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": meta}
 
 
 def _placeholders(body: Obj) -> Iterator[Pointer]:

@@ -31,10 +31,14 @@ class Intent:
     """What the server says the object would become."""
     takeover: Takeover | None = None
     recreate: bool = False
+    relabel: bool = False
+    terminating: bool = False
     unchecked: bool = False
     """The server cannot judge it until something else has been applied."""
     entry: Entry | None = None
     """What to record, once the live object is known to match."""
+    uid: str = ""
+    """Of the object that was written."""
     reason: Reason = Reason.APPLY_FAILED
     refusal: ApiError | None = None
 
@@ -81,14 +85,17 @@ def reason_to_skip(item: Desired, live: Obj | None, spec: ApplySpec, now: dateti
     by_hand = hand_markers(live, spec) if live else Markers()
     if "ignore" in (item.markers.apply, by_hand.apply):
         return f"{APPLY}: ignore"
-    if live and item.markers.apply == "if-not-present":
-        return f"it exists, and is marked {APPLY}: if-not-present"
     if live and (markers := read_markers(live, spec.selectors)).paused(now):
         return f"paused until {markers.paused_until:%Y-%m-%dT%H:%M:%S%z}"
     if item.ref.group_kind == CRD:
         included, why = choose_crd(item.obj, spec.crds, installed=live is not None)
         return "" if included else why
     return ""
+
+
+def is_chart_crd(item: Desired) -> bool:
+    """Helm lets any number of releases bring the same file in `crds/`."""
+    return item.ref.group_kind == CRD and "/crds/" in f"/{item.manifest.origin}"
 
 
 def expires(item: Desired) -> bool:

@@ -38,7 +38,9 @@ def lacks_namespace(error: ApiError) -> bool:
 def is_immutable(error: ApiError) -> bool:
     """Every cause is a change to an immutable field. A cause ends with its rule, after any value that it quotes."""
     causes = [_QUOTED_VALUE.sub("", message) for _, message in error.causes]
-    return error.status == 422 and bool(causes) and all(_IMMUTABLE.search(cause) for cause in causes)
+    # An admission policy names no field, and can say anything.
+    by_schema = error.status == 422 and bool(causes) and all(field for field, _ in error.causes)
+    return by_schema and all(_IMMUTABLE.search(cause) and "denied" not in cause for cause in causes)
 
 
 def collides_with_itself(error: ApiError, live: Obj) -> bool:

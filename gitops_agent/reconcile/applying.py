@@ -167,7 +167,7 @@ class _Application:
 
     def _applied(self, group: Sequence[Intent], kind: str) -> list[Desired]:
         results = (self.done.get(intent.item.ref) for intent in group if intent.item.ref.kind == kind)
-        return [result.item for result in results if result and result.entry]
+        return [result.item for result in results if result and (result.entry or result.live) and not result.failed]
 
     def _finish(self, intent: Intent) -> None:
         job, ref = self._job, intent.item.ref

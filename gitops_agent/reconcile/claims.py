@@ -1,5 +1,6 @@
 """What the other Sources render now, so that an object is neither taken from its owner nor deleted while it moves."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
+from gitops_agent.system.search import mentioned
 
 _HOLDS_NOTHING = (Reason.EMPTY_RENDER, Reason.PATH_NOT_FOUND)
 
@@ -26,6 +28,8 @@ class _Claim:
     failure: Reason | None = None
     """Only the reason: the message is another tenant's business."""
     artifact: Artifact | None = None
+    emptied: bool = False
+    """Its files have gone from the path that it last synced, as opposed to the path being mistyped."""
 
 
 def objection(job: Job, ref: Ref, owner: SourceId) -> str:
@@ -38,7 +42,7 @@ def objection(job: Job, ref: Ref, owner: SourceId) -> str:
     if obj is None or obj["metadata"].get("deletionTimestamp"):
         return ""
     claim = _claim(job.run, obj)
-    if claim.failure and claim.failure not in _HOLDS_NOTHING:
+    if claim.failure and not claim.emptied:
         return f"{both}; the owner cannot be rendered just now ({claim.failure}), so it keeps the object"
     return f"{both}; remove it from one of them" if ref in claim.refs else ""
 
@@ -50,11 +54,11 @@ def find_heirs(job: Job, refs: Collection[Ref]) -> dict[Ref, tuple[tuple[SourceI
     remembered = job.ledger.record.heirs
     for other, same_repository in _candidates(job) if refs else ():
         claim = _claim(job.run, other.obj)
-        suspect = claim.failure is not None and same_repository and _has_changed(job, other, claim)
+        suspects = set(_may_hold(job, other, claim, refs) if claim.failure and same_repository else ())
         for ref in refs:
             if ref in claim.refs:
                 heirs[ref].append(other.id)
-            elif suspect or (claim.failure and other.id in remembered.get(ref, ())):
+            elif ref in suspects or (claim.failure and other.id in remembered.get(ref, ())):
                 possible[ref].append(other.id)
     return {ref: (tuple(heirs[ref]), tuple(possible[ref])) for ref in refs}
 
@@ -98,25 +102,31 @@ def _claim(run: Run, obj: Obj) -> _Claim:
             artifact = run.inputs.fetch(job.source)
             manifests = current_render(job, artifact).render.manifests
         except AgentError as error:
-            return _Claim(failure=error.reason, artifact=artifact)
+            emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
+            return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
         return _Claim(rendered_refs(manifests, job.source, job.cluster.catalog), artifact=artifact)
 
     return run.memo.get(("claim", SourceId.of(obj), obj["metadata"].get("generation")), compute)
 
 
-def _has_changed(job: Job, other: Source, claim: _Claim) -> bool:
-    """Whether a broken Source's files changed since this one last synced. If not, nothing can have moved there."""
-    if claim.artifact is None:
+def _may_hold(job: Job, other: Source, claim: _Claim, refs: Collection[Ref]) -> Collection[Ref]:
+    """Which objects may have moved to a Source that cannot be rendered: none, if its files have not changed."""
+    inputs, artifact = job.run.inputs, claim.artifact
+    if artifact is None:
         # A Source that has never fetched anything holds nothing; and a repository that has gone must not block removal.
-        return bool(job.revision and dig(other.obj, "status", "lastAttemptedRevision"))
-    try:
-        now = job.run.inputs.digest(other, claim.artifact, files_only=True)
-        earlier = pinned(other.spec, dig(job.source.obj, "status", "lastAppliedRevision", default=""))
-        if earlier is not None and job.revision in ("", claim.artifact.revision):
-            before = job.run.inputs.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
-            return now != job.run.inputs.digest(other, before, files_only=True)
+        return refs if job.revision and dig(other.obj, "status", "lastAttemptedRevision") else ()
+    with contextlib.suppress(AgentError):
         if stored := Job(job.run, other).ledger.trusted_snapshot():
-            return job.run.inputs.digest(other, claim.artifact) != stored.inputs
+            return refs if inputs.digest(other, artifact) != stored.inputs else ()
+    # It has never synced, or lacks a Secret. Compare with the revision at which the objects were still here.
+    earlier = pinned(other.spec, dig(job.source.obj, "status", "lastAppliedRevision", default=""))
+    if earlier is None or job.revision not in ("", artifact.revision):
+        return () if claim.failure in _HOLDS_NOTHING else refs
+    try:
+        before = inputs.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
+        if inputs.digest(other, artifact, files_only=True) != inputs.digest(other, before, files_only=True):
+            return refs
+        names = mentioned(artifact.root, other.spec.path, {ref.name for ref in refs})
     except AgentError:
-        return True
-    return claim.failure not in _HOLDS_NOTHING
+        return refs
+    return [ref for ref in refs if ref.name in names]

@@ -12,6 +12,7 @@ from gitops_agent.plan.prune import Leftover
 from gitops_agent.reconcile.job import Job
 
 _ATTEMPTS = 8
+_BUILT_IN_FINALIZERS = {"kubernetes.io/pvc-protection", "kubernetes.io/pv-protection", "foregroundDeletion", "orphan"}
 
 
 def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spare: Callable[[Obj], str]) -> None:
@@ -21,8 +22,8 @@ def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spa
     lingering: list[Leftover] = []
     failed: list[Change] = []
     for number, group in enumerate(groups):
-        # A custom resource that is still there needs its operator, and a namespace would take any failure with it.
-        if any(not is_built_in(c.ref.group_kind) or rank(group[0].ref) is Rank.DEFINITIONS for c in failed):
+        # What is still there may need its operator, and a namespace would take any failure with it.
+        if any(rank(group[0].ref) is Rank.DEFINITIONS or _needs_operator(seen[change.ref]) for change in failed):
             for item in group:
                 job.report(Change(item.ref, Action.SKIPPED, f"not deleted while {failed[0].ref} is still there"))
             continue
@@ -31,9 +32,10 @@ def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spa
                 lingering.append(item)
             elif _finish(job, change).action is Action.FAILED:
                 failed.append(change)
-        if number < len(groups) - 1 and (custom := [i for i in lingering if not is_built_in(i.ref.group_kind)]):
-            failed += _wait_gone(job, custom)
-            lingering = [item for item in lingering if item not in custom]
+        later = {rank(each[0].ref) for each in groups[number + 1 :]}
+        if later & {Rank.WORKLOADS, Rank.DEFINITIONS}:
+            failed += _wait_gone(job, [item for item in lingering if _needs_operator(seen[item.ref])])
+            lingering = [item for item in lingering if not _needs_operator(seen[item.ref])]
     if job.spec.wait:
         failed += _wait_gone(job, lingering)
     else:
@@ -44,6 +46,11 @@ def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spa
     if failed:
         lines = [f"cannot delete {change.ref}: {change.note}" for change in failed]
         raise TemporaryError(Reason.PRUNE_FAILED, listing(f"{count(len(lines), 'deletion')} failed", lines))
+
+
+def _needs_operator(live: Obj) -> bool:
+    finalizers = set(live["metadata"].get("finalizers") or ()) - _BUILT_IN_FINALIZERS
+    return bool(finalizers) or not is_built_in(Ref.of(live).group_kind)
 
 
 def _delete(job: Job, live: Obj, spare: Callable[[Obj], str]) -> Change | None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action
 from gitops_agent.model.errors import Reason
-from gitops_agent.model.objects import CRD, Obj, Ref
+from gitops_agent.model.markers import APPLY, owner_labels
+from gitops_agent.model.objects import CRD, Obj, Ref, labels
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import crds, evidence, ignore, rejections
 from gitops_agent.plan.compare import differs
@@ -15,6 +16,7 @@ from gitops_agent.plan.intent import (
     hand_markers,
     has_run,
     invalid,
+    is_chart_crd,
     reason_not_to_recreate,
     reason_to_skip,
     refused,
@@ -26,17 +28,23 @@ from gitops_agent.reconcile.job import Job
 
 def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
     """The intent, where the live object's metadata is enough to know it."""
+    entry = job.ledger.record.entries.get(item.ref)
     if why := reason_to_skip(item, live, job.spec, job.now):
         return Intent(item, Action.SKIPPED, why)
+    if live and item.markers.apply == "if-not-present":
+        return _already_present(job, item, live, entry)
     if item.mistakes:
         return invalid(item, "; ".join(item.mistakes))
-    entry = job.ledger.record.entries.get(item.ref)
     if live is None:
         if has_run(item, entry):
             return Intent(item, Action.UNCHANGED, "it has run, and its time to live is over", entry=entry)
         return Intent(item, Action.CREATED, body=ignore.for_creation(request_body(item)))
     owner = evidence.applied_for(live)
     if owner not in (None, job.source.id) and (why := objection(job, item.ref, owner)):
+        if is_chart_crd(item):
+            return Intent(
+                item, Action.SKIPPED, f"left out: it is shared with Source {owner}, which looks after it", live=live
+            )
         return Intent(item, Action.FAILED, why, reason=Reason.OWNERSHIP_CONFLICT)
     as_left = entry and entry.digest == item.digest and evidence.untouched(live, entry.fingerprint)
     if as_left and not job.refresh and owner == job.source.id and not takeover_for(job, item, item.obj, live, set()):
@@ -79,11 +87,23 @@ def takeover_for(job: Job, item: Desired, body: Obj, live: Obj, ignored: set[tup
     return plan_takeover(body, live, job.spec, ignored, merge=merge)
 
 
+def _already_present(job: Job, item: Desired, live: Obj, entry: Entry | None) -> Intent:
+    """It is not updated, but it still changes hands when it moves, and its health still counts."""
+    owner = evidence.applied_for(live)
+    why = f"it exists, and is marked {APPLY}: if-not-present"
+    if owner == job.source.id:
+        return Intent(item, Action.SKIPPED, why, entry=entry)
+    if evidence.is_original(live) and (owner is None or not objection(job, item.ref, owner)):
+        labelled = live | {"metadata": live["metadata"] | {"labels": labels(live) | owner_labels(job.source.id)}}
+        return Intent(item, Action.CONFIGURED, "only its owner changes", item.obj, live, labelled, relabel=True)
+    return Intent(item, Action.SKIPPED, why)
+
+
 def _compare(job: Job, item: Desired, live: Obj) -> Intent:
     is_crd = item.ref.group_kind == CRD
     if is_crd and (why := crds.dropped_versions(item.obj, live)):
         return invalid(item, why)
-    body, ignored = ignore.for_update(request_body(item), live, job.spec.ignore)
+    body, ignored = ignore.for_update(request_body(item), live, job.spec)
     takeover = takeover_for(job, item, body, live, ignored)
     try:
         expected = _after_takeover(job, body, live, takeover) if takeover else job.cluster.apply(body, dry_run=True)

@@ -15,7 +15,7 @@ from gitops_agent.plan.hooks import Event, Hook, hooks_for, objection_to, progre
 from gitops_agent.plan.prune import GUARDED
 from gitops_agent.reconcile.examine import refusal_to_create
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.waiting import root_cause, wait_served
+from gitops_agent.reconcile.waiting import expired_job, root_cause, wait_served
 
 
 class Hooks:
@@ -151,6 +151,8 @@ class Hooks:
             if (now := job.cluster.get(hook.item.ref)) is None:
                 if dig(live, "spec", "ttlSecondsAfterFinished") is None:
                     raise _HookFailed(event, hook, "it was deleted before it had finished")
+                if (ending := expired_job(job, hook.item.ref, live["metadata"]["uid"])) != HEALTHY:
+                    raise _HookFailed(event, hook, ending.message)
                 return
             live, health = now, progress(now)
             if health == HEALTHY:

@@ -59,6 +59,9 @@ class Ledger:
         record.snapshots = [d for n, d in enumerate(digests) if n < _SNAPSHOTS_KEPT or d == record.healthy_snapshot]
         self._dropped |= record.snapshots != digests or self.lost
 
+    def note_success(self, size: int, path: str) -> None:
+        self.record.size, self.record.path, self.record.healthy_snapshot = size, path, self.snapshot_digest
+
     def unapproved_holds(self) -> dict[Ref, Hold]:
         return {ref: hold for ref, hold in self.record.holds.items() if hold.serial > self.approved or not hold.uid}
 

@@ -67,8 +67,7 @@ def _sync(job: Job, status: Status) -> None:
         hooks.after_health()
 
     prune(job, {intent.item.ref for intent in applied}, survey)
-    job.ledger.record.size = len(desired)
-    job.ledger.record.healthy_snapshot = job.ledger.snapshot_digest
+    job.ledger.note_success(len(desired), job.spec.path)
 
 
 def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence[Intent], hooks: Hooks) -> None:

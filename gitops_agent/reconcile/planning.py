@@ -7,12 +7,12 @@ from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.changes import Action
 from gitops_agent.model.content import Manifest
 from gitops_agent.model.markers import Markers
-from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref
+from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, dig
 from gitops_agent.plan import ignore, rejections
 from gitops_agent.plan.crds import choose_crd
 from gitops_agent.plan.desired import Desired, request_body
 from gitops_agent.plan.intent import Intent, position, refused
-from gitops_agent.plan.order import waves
+from gitops_agent.plan.order import is_built_in, waves
 from gitops_agent.plan.scopes import defined_kind
 from gitops_agent.reconcile.examine import examine, refusal_to_create, settle, validate_creation
 from gitops_agent.reconcile.job import Job
@@ -31,7 +31,7 @@ def plan_apply(job: Job, desired: Sequence[Desired], survey: Survey, hooks: Sequ
     intents = validate(job, intents, hooks) if protect else _excuse(job, intents, hooks)
     if not protect and any(intent.failed for intent in intents):
         intents = validate(job, intents, hooks)
-    return [_with_crd_note(job, intent) for intent in intents]
+    return [_with_crd_note(job, _with_fate(intent, survey)) for intent in intents]
 
 
 def validate(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> list[Intent]:
@@ -63,7 +63,7 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
         return list(intents)
     rendered = [intent.item for intent in intents if intent.action is not Action.SKIPPED]
     backends = [item for item in rendered if rejections.is_backend(item.ref)]
-    pending = [*hooks, *(intent.item for intent in intents if intent.writes or intent.failed)]
+    pending = [*hooks, *(intent.item for intent in intents if _may_change_admission(intent))]
     needed = [item for item in pending if rejections.is_prerequisite(item.ref)]
     defined = {defined_kind(item.obj) for item in rendered if item.ref.group_kind == CRD}
     redefined = {defined_kind(item.obj) for item in needed if item.ref.group_kind == CRD}
@@ -77,8 +77,10 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
         if not why and isinstance(error, KindNotServed):
             if error.status == 503:
                 why = "its API server is not answering"
-            elif not job.cluster.catalog.find(item.ref.group_kind) and (
-                hooks or item.ref not in first_wave or item.ref.group_kind in defined
+            elif (
+                not is_built_in(item.ref.group_kind)
+                and not job.cluster.catalog.find(item.ref.group_kind)
+                and (hooks or item.ref not in first_wave or item.ref.group_kind in defined)
             ):
                 why = "its kind is not served yet"
         if not why:
@@ -92,6 +94,11 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
 
     excused = {each.item.ref: each for each in job.each(excuse, (intent for intent in intents if intent.refusal))}
     return [excused.get(intent.item.ref, intent) for intent in intents]
+
+
+def _may_change_admission(intent: Intent) -> bool:
+    relabelled_crd = intent.live and intent.expected and intent.live.get("spec") == intent.expected.get("spec")
+    return (intent.writes or intent.failed) and not (intent.item.ref.group_kind == CRD and relabelled_crd)
 
 
 def _mistake_elsewhere(job: Job, body: Obj) -> ApiError | None:
@@ -115,6 +122,11 @@ def _missing_namespace(job: Job, desired: Sequence[Desired]) -> list[Intent]:
     obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
     item = Desired(ref, obj, Manifest(obj, "spec.createNamespace"), Markers(apply="if-not-present"), "")
     return [Intent(item, Action.CREATED, body=obj)]
+
+
+def _with_fate(intent: Intent, survey: Survey) -> Intent:
+    ending = dig(survey.seen.get(intent.item.ref), "metadata", "deletionTimestamp") and not intent.failed
+    return replace(intent, terminating=True, note=intent.note or "it is being deleted") if ending else intent
 
 
 def _with_crd_note(job: Job, intent: Intent) -> Intent:

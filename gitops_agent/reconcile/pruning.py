@@ -6,7 +6,7 @@ from functools import cache
 
 from gitops_agent.cluster.sources import source_ref
 from gitops_agent.model.changes import Action, Change
-from gitops_agent.model.markers import read_markers
+from gitops_agent.model.markers import APPLY, PRUNE, read_markers
 from gitops_agent.model.objects import NAMESPACE, Obj, Ref
 from gitops_agent.plan.intent import Intent
 from gitops_agent.plan.prune import Leftover, Occupant, Situation, Verdict, judge_leftovers, reason_to_stay
@@ -14,6 +14,8 @@ from gitops_agent.reconcile.claims import find_heirs, others_objects
 from gitops_agent.reconcile.deleting import delete_all
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.survey import Survey
+
+_UNTIL_DELETED = f"{PRUNE}: on-delete"
 
 
 def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
@@ -24,8 +26,11 @@ def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
         record.holds.pop(ref, None)
         record.heirs.pop(ref, None)
         record.kept.pop(ref, None)
-        if intent.item.markers.keep and ref in record.entries and intent.action is Action.SKIPPED:
-            record.kept[ref] = intent.item.markers.keep
+        markers = intent.item.markers
+        marker = markers.keep or (f"{APPLY}: ignore" if markers.apply == "ignore" else "")
+        marker = marker or (_UNTIL_DELETED if markers.prune == "on-delete" else "")
+        if marker and ref in record.entries and intent.action is Action.SKIPPED:
+            record.kept[ref] = marker
 
 
 def prune(job: Job, rendered: Collection[Ref], survey: Survey) -> None:
@@ -59,7 +64,10 @@ def plan_prune(job: Job, rendered: Collection[Ref], survey: Survey, at: Situatio
 
 def as_leftover(job: Job, live: Obj) -> Leftover:
     ref, markers = Ref.of(live), read_markers(live, job.spec.selectors)
-    keep = markers.keep or job.ledger.record.kept.get(ref, "")
+    remembered = job.ledger.record.kept.get(ref, "")
+    if remembered == _UNTIL_DELETED:
+        markers, remembered = replace(markers, prune="on-delete"), ""
+    keep = markers.keep or remembered
     if job.spec.create_namespace and ref == Ref(*NAMESPACE, "", job.source.target_namespace):
         keep = keep or "spec.createNamespace"
     meta = live["metadata"]

@@ -1,6 +1,7 @@
 """Carries out the intent for one object. Each write is conditional on the object being as it was examined."""
 
 from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.markers import owner_labels
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import fieldsets
@@ -36,13 +37,18 @@ def carry_out(job: Job, intent: Intent) -> Intent:
             intent = again
             continue
         note = "" if intent.unchecked else intent.note
-        return Intent(intent.item, intent.action, note, entry=Entry(intent.item.digest, fingerprint(result)))
+        entry = Entry() if intent.relabel else Entry(intent.item.digest, fingerprint(result))
+        return Intent(
+            intent.item, intent.action, note, entry=entry, uid=result["metadata"]["uid"], terminating=intent.terminating
+        )
     return intent
 
 
 def _write(job: Job, intent: Intent) -> Obj:
     assert intent.body
     ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else _ONLY_IF_ABSENT
+    if intent.relabel:
+        return job.cluster.patch(ref, {"metadata": {"resourceVersion": version, "labels": owner_labels(job.source.id)}})
     if intent.recreate:
         _make_way(job, intent)
         version = _ONLY_IF_ABSENT

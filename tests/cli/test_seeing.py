@@ -144,3 +144,15 @@ def test_status_of_all_and_of_one(world):
         "web": "healthy",
         "data": "waiting",
     }
+
+
+def test_diff_masks_a_copy_of_a_secret_that_spans_lines(world):
+    def manifests(value):
+        text = f"user=admin\npassword={value}\n"
+        return o.secret("s", file=text), o.deployment("web", container={"env": [{"name": "FILE", "value": text}]})
+
+    world.deploy(*manifests(PASSWORD))
+    world.commit({"app/all.yaml": list(manifests(NEW_PASSWORD))})
+    shown = world.diff().text
+    assert PASSWORD not in shown and NEW_PASSWORD not in shown
+    assert [line[0] for line in shown.splitlines() if "(masked " in line] == ["-", "+"]

@@ -161,7 +161,7 @@ class World:
         kind, _, name = name.partition("/")
         for catalog in (lambda: self.cluster.catalog, self.cluster.rediscover):
             for (group, served), resource in catalog().kinds.items():
-                if served == kind and (group == self.group or not group.endswith(".example.com")):
+                if served == kind and (group == self.group or not group.endswith((".example.com", "events.k8s.io"))):
                     return Ref(group, kind, (namespace or self.ns) if resource.namespaced else "", name)
         return None
 

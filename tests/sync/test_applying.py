@@ -183,6 +183,7 @@ def test_a_job_that_expired_does_not_run_again_until_it_changes(world):
     eventually(lambda: not world.get("Job/migrate"))
     assert world.sync().actions == {"Job/migrate": "unchanged"}
     assert not world.get("Job/migrate")
+    assert "missing" not in world.agent("status", f"{world.ns}/app").out
     assert world.deploy(o.job("migrate", "example.com/job:2", spec=ttl)).actions == {"Job/migrate": "created"}
 
 

@@ -1,4 +1,7 @@
+import itertools
+
 from tests.support import objects as o
+from tests.support.processes import eventually
 
 
 def frozen(value, **more):
@@ -64,3 +67,21 @@ def test_a_recreated_stateful_set_keeps_its_pods(world):
     world.deploy(o.deployment("db", kind="StatefulSet", spec={"replicas": 2, "podManagementPolicy": "Parallel"}))
     assert world.uid("StatefulSet/db") != uid
     assert [pod["metadata"]["uid"] for pod in world.list("Pod")] == pods
+
+
+def test_a_policy_that_forbids_a_change_is_no_immutable_field(world):
+    api = "admissionregistration.k8s.io/v1"
+    updates = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": world.ns}}
+    freeze = {
+        "matchConstraints": {"resourceRules": [updates], "namespaceSelector": here},
+        "validations": [{"expression": "false", "message": "config is immutable during the freeze"}],
+    }
+    world.deploy(o.config_map("a"), force=True)
+    uid = world.uid("ConfigMap/a")
+    world.create(o.obj("ValidatingAdmissionPolicy", world.ns, api, spec=freeze))
+    bound = {"policyName": world.ns, "validationActions": ["Deny"]}
+    world.create(o.obj("ValidatingAdmissionPolicyBinding", world.ns, api, spec=bound))
+    values = itertools.count(2)
+    eventually(lambda: "freeze" in world.deploy(o.config_map("a", str(next(values))), code=None).message, 20)
+    assert world.uid("ConfigMap/a") == uid

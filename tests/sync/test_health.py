@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import objects as o
 from tests.support.processes import eventually
 
@@ -114,3 +116,34 @@ def test_a_later_wave_may_use_a_kind_that_an_operator_installs_when_it_starts(wo
         world.create(o.crd(world.group, scope="Cluster"))
         assert agent.wait(60) == 0, agent.stderr.read()
     assert world.deploy(o.deployment("operator")).news == {"Widget/w": "deleted"}
+
+
+@pytest.mark.parametrize("more", [{"markers": {"apply": "if-not-present"}}, {"spec": {"ttlSecondsAfterFinished": 0}}])
+def test_a_failed_job_holds_the_next_wave_back_even_if_it_is_skipped_or_vanishes(world, more):
+    manifests = o.job("migrate", "example.com/job:broken", **more), o.config_map("later", markers={"wave": "1"})
+    for _ in range(2):
+        assert "BackoffLimitExceeded" in world.deploy(*manifests, code=1).message
+
+
+def test_reverting_a_failed_rollout_is_not_judged_by_the_old_deadline(world):
+    def web(tag):
+        return o.deployment("web", f"example.com/app:{tag}", spec={"progressDeadlineSeconds": 2})
+
+    world.deploy(web("1"), wait=True)
+    world.deploy(web("broken"), code=1)
+    assert "Available" in world.true_conditions()
+    world.deploy(web("1"))
+
+
+def test_a_source_whose_old_pods_are_gone_is_not_available(world):
+    recreate = {"strategy": {"type": "Recreate"}}
+    world.deploy(o.deployment("web", spec=recreate), wait=True)
+    world.deploy(o.deployment("web", "example.com/app:broken", spec=recreate), wait=True, timeout="3s", code=1)
+    assert world.true_conditions() == {"Progressing", "Degraded"}
+
+
+def test_an_object_that_is_being_deleted_is_not_healthy_whatever_its_kind(world):
+    world.deploy(o.service("web"))
+    world.patch("Service/web", {"metadata": {"finalizers": ["example.com/balancer"]}})
+    world.kubectl("delete", "service", "web", "--wait=false")
+    assert "it is being deleted" in world.deploy(o.service("web"), wait=True, timeout="2s", code=1).message

@@ -55,7 +55,8 @@ def test_a_deletion_is_held_while_a_changed_sibling_cannot_be_rendered(world, tw
 
 
 def test_a_sibling_that_was_broken_all_along_holds_nothing(world, two):
-    world.commit({"b/broken.yaml": "a: [b\n"})
+    world.commit({"new/broken.yaml": "a: [b\n"})
+    world.source("new")
     world.source("never", path="missing")
     world.sync(code=1)
     world.commit({"a/moving.yaml": None})
@@ -93,6 +94,7 @@ def test_an_object_moves_to_another_repository_that_has_been_asking_for_it(world
 
 def test_the_objects_of_a_source_that_is_gone_are_free(world, two):
     world.kubectl("delete", "source", "a")
+    (world.files / "a.yaml").unlink()
     world.commit({"b/moving.yaml": MOVING})
     world.sync("b")
     assert (world.uid("ConfigMap/moving"), owner(world)) == (two, "b")
@@ -108,3 +110,45 @@ def test_two_branches_of_one_repository_sync_at_once(world):
     for name, source in world.sync().sources.items():
         assert source["revision"] == revisions[name]
         assert sorted(change["name"] for change in source["changes"]) == [f"{name}-{n}" for n in range(10)]
+
+
+@pytest.mark.parametrize("heir", ["b", "new"])
+def test_a_move_in_two_commits_is_held_while_the_heir_is_broken(world, two, heir):
+    world.source(heir)
+    world.commit({f"{heir}/moving.yaml": MOVING, f"{heir}/broken.yaml": "a: [b\n"})
+    world.sync(code=1)
+    world.commit({"a/moving.yaml": None})
+    assert world.sync("a", code=3).news == {"ConfigMap/moving": "held"}
+
+
+def test_an_owner_with_a_mistyped_path_keeps_its_objects(world, two):
+    world.source("a", path="typo")
+    world.commit({"b/moving.yaml": MOVING})
+    assert "the owner cannot be rendered" in world.sync(code=1).sources["b"]["message"]
+    assert owner(world) == "a"
+
+
+def test_a_source_that_is_only_in_the_files_counts_in_a_dry_run_and_a_sync_alike(world, two):
+    world.source("new")
+    world.commit({"a/moving.yaml": None, "new/moving.yaml": MOVING})
+    assert world.sync("a", "--dry-run").news == world.sync("a").news == {"ConfigMap/moving": "skipped"}
+
+
+def test_an_object_that_is_only_ever_created_still_changes_hands(world, two):
+    seed = o.config_map("moving", "2", markers={"apply": "if-not-present"})
+    world.commit({"a/moving.yaml": None, "b/moving.yaml": seed})
+    world.sync()
+    assert (owner(world), world.get("ConfigMap/moving")["data"]) == ("b", {"value": "1"})
+    world.commit({"b/moving.yaml": None})
+    assert world.sync().news == {"ConfigMap/moving": "deleted"}
+
+
+def test_two_releases_share_a_charts_crds(world):
+    chart = {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}
+    instance = o.widget(world.group, "{{ .Release.Name }}")
+    world.commit({"c/Chart.yaml": chart, "c/crds/w.yaml": o.crd(world.group), "c/templates/w.yaml": instance})
+    for name in ("blue", "green"):
+        world.source(name, path="c")
+    world.sync()
+    world.agent("delete", f"{world.ns}/blue", "--yes", "--purge")
+    assert world.exists("Widget/green") and not world.exists("Widget/blue")

@@ -234,3 +234,27 @@ def test_with_prune_off_objects_wait_until_it_is_on(world):
     world.deploy(STAYS, o.config_map("old"), prune=False)
     assert world.deploy(STAYS).news == {"ConfigMap/old": "skipped"}
     assert world.deploy(STAYS, prune=True).news == {"ConfigMap/old": "deleted"}
+
+
+@pytest.mark.parametrize("markers", [{"apply": "if-not-present", "prune": "on-delete"}, {"apply": "ignore"}])
+def test_other_markers_on_a_skipped_manifest_count_too(world, markers):
+    world.deploy(STAYS, o.config_map("seed"))
+    world.deploy(STAYS, o.config_map("seed", markers=markers))
+    assert world.deploy(STAYS).news == {"ConfigMap/seed": "skipped"}
+
+
+@pytest.mark.parametrize("paths", [["/metadata/labels", "/metadata/annotations"], ["/metadata", "/kind"]])
+def test_no_ignore_rule_reaches_the_owner_labels_or_a_marker(world, paths):
+    world.create(o.config_map("adopted", labels={"theirs": "x"}))
+    world.deploy(STAYS, o.config_map("adopted"), o.config_map("kept"), ignore=[{"paths": paths}])
+    assert world.sync("--refresh").news == {}
+    world.deploy(STAYS, o.config_map("adopted"), o.config_map("kept", markers={"prune": "disabled"}))
+    assert world.deploy(STAYS).news == {"ConfigMap/adopted": "deleted", "ConfigMap/kept": "skipped"}
+
+
+def test_an_operator_outlives_a_built_in_resource_with_its_finalizer(world):
+    backend = {"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}}
+    world.deploy(STAYS, o.deployment("operator"), o.obj("Ingress", "web", "networking.k8s.io/v1", spec=backend))
+    world.patch("Ingress/web", {"metadata": {"finalizers": ["example.com/balancer"]}})
+    assert "example.com/balancer" in world.deploy(STAYS, timeout="2s", code=1).message
+    assert world.exists("Deployment/operator")

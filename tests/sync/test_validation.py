@@ -81,3 +81,17 @@ def test_an_object_that_is_rendered_twice_names_both_files(world):
     message = world.sync(code=1).message
     assert "app/a.yaml" in message and "app/b.yaml" in message
     assert not world.exists("ConfigMap/same")
+
+
+def test_a_later_wave_or_a_relabelled_crd_excuses_no_mistake(world):
+    def crd(version):
+        schema = {"type": "object", "properties": {"size": {"type": "integer"}}}
+        return o.crd(world.group, spec_schema=schema, labels={"version": version})
+
+    world.deploy(crd("1"), o.widget(world.group, "w"), o.config_map("live"))
+    for mistake in (
+        o.widget(world.group, "w", spec={"size": "x"}),
+        o.deployment("d", kind="Deploymnet", markers={"wave": "1"}),
+    ):
+        world.deploy(crd("2"), mistake, o.config_map("live", "2"), code=1)
+    assert world.get("ConfigMap/live")["data"] == {"value": "1"}
