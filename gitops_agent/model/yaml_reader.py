@@ -18,6 +18,7 @@ _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INNER_BOM = re.compile("^(---.*\n)\ufeff", re.MULTILINE)
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
+_ODD_SPACE = re.compile("(^ *-?|:)[\u00a0\u202f\u3000]", re.MULTILINE)
 _MOST_REPAIRS = 100
 _LIBYAML_DEPTH = 1000
 
@@ -91,6 +92,10 @@ def _syntax_error(name: str, error: yaml.MarkedYAMLError, text: str) -> Permanen
         problem += f" {error.context}" + (f" that starts on line {start}" if start < line else "")
     if mark and text[mark.index : mark.index + 1] == "\t":
         problem += "; indent with spaces, not tabs"
+    elif mark and text.startswith("```", mark.index):
+        problem += "; remove the Markdown fence (```)"
+    elif space := _ODD_SPACE.search(text):
+        problem += f"; line {text.count(chr(10), 0, space.end()) + 1} has a no-break space where YAML needs a plain one"
     return _invalid(name, line, problem)
 
 

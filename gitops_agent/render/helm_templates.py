@@ -63,6 +63,8 @@ def versions_template(versions: Iterable[str]) -> bytes:
 def _code(name: str, data: bytes) -> Iterator[bytes]:
     if name.endswith("values.yaml"):
         data = re.sub(rb"(?m)^\s*#.*", b"", data)
+    if name.endswith((".yaml", ".yml", ".json")) and not _TEMPLATE.fullmatch(name):
+        data = data.replace(b'\\"', b'"').replace(b"\\n", b" ")  # A template inside a quoted scalar.
     for action in _ACTION.finditer(data):
         if action["code"]:
             # A string is code too if it is a template for `tpl`.

@@ -213,3 +213,16 @@ def test_any_text_gives_json_or_a_message(text):
 def test_the_file_that_stock_pyyaml_refuses_reads_as_in_kubectl():
     [file] = corpus("kube-prometheus").glob("manifests/setup/0alertmanagerConfig*.yaml")
     assert_agrees_with_kubectl(file.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("```yaml\na: 1\n```", "Markdown fence"),
+        ("a:\u00a01\nb: 2", "line 1 has a no-break space"),
+        ("a:\n\tb: 1", "tabs"),
+    ],
+)
+def test_an_error_in_pasted_text_names_what_is_hard_to_see(text, words):
+    with pytest.raises(PermanentError, match=words):
+        values(text)

@@ -81,8 +81,8 @@ def _source(path, name="shop", **spec):
 @pytest.fixture
 def repo(tmp_path):
     (tmp_path / "outside.yaml").write_text(Repo.object("outside"))
-    (tmp_path / "repo").mkdir()
-    return Repo(tmp_path / "repo")
+    (tmp_path / "artifact").mkdir()
+    return Repo(tmp_path / "artifact")
 
 
 class _Handler(SimpleHTTPRequestHandler):

@@ -126,3 +126,28 @@ def test_podinfo_renders_without_its_tests(repo):
     result = repo.render("charts/podinfo")
     assert [manifest.obj["kind"] for manifest in result.manifests] == ["Service", "Deployment"]
     assert {manifest.obj["kind"] for manifest in result.hooks} == {"Pod"}
+
+
+def test_a_render_through_the_server_equals_one_without(chart, world):
+    hook = chart.object("hook", rest="  annotations: {helm.sh/hook: pre-install}\n")
+    chart.write(
+        {
+            "c/crds/a.yaml": chart.object("crd", "CustomResourceDefinition"),
+            "c/charts/sub/Chart.yaml": CHART.replace("demo", "sub"),
+            "c/charts/sub/templates/a.yaml": chart.object("sub", "Unknown", "data:\n  a: |\n    text\n"),
+            "c/templates/NOTES.txt": '{{ lookup "v1" "Namespace" "" "default" }}',
+            "c/templates/mixed.yaml": "---\n".join([chart.object("a"), hook, chart.object("b")]),
+            "c/templates/facts.yaml": chart.object("{{ .Capabilities.APIVersions | len | min 1 }}x"),
+        }
+    )
+
+    def rendered():
+        result = chart.render("c", capabilities=lambda: Capabilities("v1.34.3", frozenset({"v1"})))
+        return sorted(result.manifests, key=str), result.hooks
+
+    offline = rendered()
+    chart.context["kubeconfig"] = world.kubeconfig.read_bytes
+    with world.requests() as seen:
+        assert rendered() == offline
+    assert {request.verb for request in seen} == {"get"}
+    assert any(request.resource == "namespaces" for request in seen)

@@ -8,6 +8,8 @@ import pytest
 from gitops_agent.model.content import Capabilities
 from gitops_agent.model.errors import Reason
 from gitops_agent.model.limits import Limits
+from gitops_agent.sandbox import servers
+from tests.support.world import TOOLBOX
 
 
 def chart_file(name, *dependencies):
@@ -44,6 +46,14 @@ def test_two_charts_build_at_once_each_by_its_lock_file(repo, www, publish):
     assert sorted(repo.root.rglob("*")) == before
     repo.write({"a/Chart.yaml": chart_file("a", wanted | {"version": "^2"})})
     assert "does not match a/Chart.lock; run `helm dependency update`" in repo.error("a").message
+
+
+def test_a_dependency_comes_from_a_registry(repo, publish):
+    with servers.registry(TOOLBOX) as host:
+        repo.tool("helm", "push", "--plain-http", publish("db", "1.2.0"), f"oci://{host}/charts")
+        wanted = {"name": "db", "version": "1.x", "repository": f"oci://{host}/charts"}
+        repo.write({"Chart.yaml": chart_file("app", wanted)})
+        assert versions(repo, ".", insecure=True) == {"db": "1.2.0"}
 
 
 def test_aliases_conditions_and_nested_local_charts_work(repo, www, publish):
@@ -118,5 +128,9 @@ def test_lookup_is_noticed_in_packed_subcharts_and_in_values(repo):
     repo.write({"Chart.yaml": chart_file("c"), "templates/a.yaml": repo.object("a{{ tpl (default `` .Values.t) . }}")})
     assert not repo.render().uses_lookup
     assert repo.render(helm={"values": {"t": call}}).uses_lookup
+    repo.write({"values.yaml": f"t: {json.dumps(call)}"})
+    assert repo.render().uses_lookup
+    repo.write({"values.yaml": f"# t: {call}"})
+    assert not repo.render().uses_lookup
     repo.write({"charts/sub-1.0.0.tgz": packed({"sub/templates/a.yaml": repo.object(f"b{call}")})})
     assert repo.render().uses_lookup
