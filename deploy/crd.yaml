@@ -52,7 +52,7 @@ spec:
             description: Where to fetch, how to render and how to apply.
             properties:
               git:
-                description: A Git repository. Without a branch, tag or commit, the remote's HEAD is followed.
+                description: A Git repository. Without a branch, tag, range, commit or ref, the remote's HEAD is followed.
                 properties:
                   url:
                     description: The repository's address.
@@ -66,16 +66,27 @@ spec:
                     minLength: 1
                     type: string
                     description: Follow this tag.
+                  semver:
+                    minLength: 1
+                    type: string
+                    description: Follow the highest tag in this range.
                   commit:
                     minLength: 1
                     type: string
                     description: Stay on this commit.
+                  ref:
+                    minLength: 1
+                    type: string
+                    description: Follow this ref, by its full name, such as refs/pull/7/head.
+                  submodules:
+                    description: 'Fetch submodules too. Credentials go only to those on the repository''s own host. Default: false.'
+                    type: boolean
                 required:
                 - url
                 type: object
                 x-kubernetes-validations:
-                - message: set at most one of branch, tag and commit
-                  rule: '(has(self.branch) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.commit) ? 1 : 0) <= 1'
+                - message: set at most one of branch, tag, semver, commit and ref
+                  rule: '(has(self.branch) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) + (has(self.commit) ? 1 : 0) + (has(self.ref) ? 1 : 0) <= 1'
               helmRepo:
                 description: A chart in a Helm repository.
                 properties:
@@ -127,21 +138,351 @@ spec:
               insecure:
                 description: 'Speak plain HTTP to an oci:// registry. Default: false.'
                 type: boolean
+              secretRef:
+                description: Credentials and certificates.
+                properties:
+                  name:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              verify:
+                description: Accept only content that is signed with a trusted key.
+                properties:
+                  secretRef:
+                    description: 'Public keys: OpenPGP or SSH for Git, cosign for OCI.'
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+              include:
+                description: 'Further artifacts to place in the tree before rendering. Later ones win. Default: [].'
+                items:
+                  description: A further artifact, placed in the tree before rendering.
+                  properties:
+                    git:
+                      description: A Git repository. Without a branch, tag, range, commit or ref, the remote's HEAD is followed.
+                      properties:
+                        url:
+                          description: The repository's address.
+                          minLength: 1
+                          type: string
+                        branch:
+                          minLength: 1
+                          type: string
+                          description: Follow this branch.
+                        tag:
+                          minLength: 1
+                          type: string
+                          description: Follow this tag.
+                        semver:
+                          minLength: 1
+                          type: string
+                          description: Follow the highest tag in this range.
+                        commit:
+                          minLength: 1
+                          type: string
+                          description: Stay on this commit.
+                        ref:
+                          minLength: 1
+                          type: string
+                          description: Follow this ref, by its full name, such as refs/pull/7/head.
+                        submodules:
+                          description: 'Fetch submodules too. Credentials go only to those on the repository''s own host. Default: false.'
+                          type: boolean
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set at most one of branch, tag, semver, commit and ref
+                        rule: '(has(self.branch) ? 1 : 0) + (has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) + (has(self.commit) ? 1 : 0) + (has(self.ref) ? 1 : 0) <= 1'
+                    helmRepo:
+                      description: A chart in a Helm repository.
+                      properties:
+                        url:
+                          description: An index over HTTP(S), or an oci:// address.
+                          minLength: 1
+                          type: string
+                        chart:
+                          description: The chart's name.
+                          minLength: 1
+                          type: string
+                        version:
+                          minLength: 1
+                          type: string
+                          description: 'An exact version or a range. Default: the newest stable version.'
+                      required:
+                      - url
+                      - chart
+                      type: object
+                    oci:
+                      description: An artifact in an OCI registry. Without a tag, range or digest, the tag `latest` is followed.
+                      properties:
+                        url:
+                          description: The repository, as oci://host/repo.
+                          minLength: 1
+                          type: string
+                        tag:
+                          minLength: 1
+                          type: string
+                          description: Follow this tag.
+                        semver:
+                          minLength: 1
+                          type: string
+                          description: Follow the highest tag in this range.
+                        digest:
+                          minLength: 1
+                          type: string
+                          description: Stay on this manifest digest.
+                        mediaType:
+                          minLength: 1
+                          type: string
+                          description: Take the layer of this media type.
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set at most one of tag, semver and digest
+                        rule: '(has(self.tag) ? 1 : 0) + (has(self.semver) ? 1 : 0) + (has(self.digest) ? 1 : 0) <= 1'
+                    insecure:
+                      description: 'Speak plain HTTP to an oci:// registry. Default: false.'
+                      type: boolean
+                    secretRef:
+                      description: Credentials and certificates.
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    verify:
+                      description: Accept only content that is signed with a trusted key.
+                      properties:
+                        secretRef:
+                          description: 'Public keys: OpenPGP or SSH for Git, cosign for OCI.'
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                    from:
+                      description: 'The file or folder to take from it. Default: ..'
+                      minLength: 1
+                      type: string
+                    to:
+                      description: 'Where that goes in the tree. Folders are merged, and files replaced. Default: ..'
+                      minLength: 1
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of git, helmRepo and oci
+                    rule: '(has(self.git) ? 1 : 0) + (has(self.helmRepo) ? 1 : 0) + (has(self.oci) ? 1 : 0) == 1'
+                maxItems: 32
+                type: array
               path:
                 description: 'The folder or file inside the artifact. Default: ..'
                 type: string
               helm:
-                description: Settings for a chart.
+                description: 'Settings for a chart. Later values win: valuesFiles, valuesFrom, values, set.'
                 properties:
                   releaseName:
                     maxLength: 53
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                     description: 'The release''s name. Default: the Source''s name.'
+                  valuesFiles:
+                    items:
+                      minLength: 1
+                      type: string
+                    type: array
+                    description: Files of values, relative to the chart's folder, or else to the artifact's root.
+                  valuesFrom:
+                    items:
+                      description: Values from a Secret or ConfigMap in the Source's namespace.
+                      properties:
+                        kind:
+                          enum:
+                          - Secret
+                          - ConfigMap
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: 'Carry on if it is missing. Default: false.'
+                          type: boolean
+                        key:
+                          description: 'The entry to read. Default: values.yaml.'
+                          minLength: 1
+                          type: string
+                        targetPath:
+                          minLength: 1
+                          type: string
+                          description: Take the entry as one value, at this path of `helm --set`.
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
                   values:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     description: Values, on top of the chart's own.
+                  set:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Single values, by their paths as in `helm --set`, such as image.tag or hosts[0].name.
+                type: object
+              kustomize:
+                description: Fields of a kustomization, applied on top of any renderer.
+                properties:
+                  patches:
+                    items:
+                      properties:
+                        patch:
+                          description: A strategic merge patch or a JSON patch, as text.
+                          minLength: 1
+                          type: string
+                        target:
+                          description: The objects to patch. All but the selectors are regular expressions.
+                          properties:
+                            group:
+                              type: string
+                            version:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            labelSelector:
+                              type: string
+                            annotationSelector:
+                              type: string
+                          type: object
+                      required:
+                      - patch
+                      type: object
+                    type: array
+                  images:
+                    items:
+                      description: Replaces the name, tag or digest of the container images called `name`.
+                      properties:
+                        name:
+                          minLength: 1
+                          type: string
+                        newName:
+                          minLength: 1
+                          type: string
+                        newTag:
+                          minLength: 1
+                          type: string
+                        digest:
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  components:
+                    items:
+                      minLength: 1
+                      type: string
+                    type: array
+                    description: Folders of Kustomize components, relative to spec.path.
+                  labels:
+                    items:
+                      properties:
+                        pairs:
+                          additionalProperties:
+                            type: string
+                          description: The labels to put on every object.
+                          type: object
+                        includeSelectors:
+                          description: 'Put them in selectors and pod templates too. Default: false.'
+                          type: boolean
+                        includeTemplates:
+                          description: 'Put them in pod templates too. Default: false.'
+                          type: boolean
+                      required:
+                      - pairs
+                      type: object
+                    type: array
+                  namespace:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: Move every object to this namespace, even one that names another.
+                  namePrefix:
+                    type: string
+                  nameSuffix:
+                    type: string
+                type: object
+              substitute:
+                description: Replaces ${VAR} in the rendered objects. A variable that is unset and has no default is an error.
+                properties:
+                  vars:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: Variables. They win over those in `from`.
+                  from:
+                    items:
+                      description: A Secret or ConfigMap in the Source's namespace.
+                      properties:
+                        kind:
+                          enum:
+                          - Secret
+                          - ConfigMap
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        optional:
+                          description: 'Carry on if it is missing. Default: false.'
+                          type: boolean
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                    description: Secrets and ConfigMaps whose entries are variables. Later ones win.
+                type: object
+              decryption:
+                description: 'Decrypts SOPS files with the keys of a Secret: age keys in *.agekey, and OpenPGP keys in *.asc.'
+                properties:
+                  secretRef:
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
                 type: object
               targetNamespace:
                 maxLength: 63
@@ -303,6 +644,71 @@ spec:
                       type: string
                     type: array
                 type: object
+              interval:
+                description: 'How often a running agent looks for a new revision. Default: 1m.'
+                pattern: ^(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h))+$
+                type: string
+              suspend:
+                description: 'Do nothing until this is unset. Default: false.'
+                type: boolean
+              dependsOn:
+                description: Sources that must be Ready, at their newest revision, first.
+                items:
+                  properties:
+                    name:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      description: 'Default: this Source''s.'
+                  required:
+                  - name
+                  type: object
+                type: array
+              serviceAccountName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                description: Act as this account of the Source's namespace, in everything but the agent's own records.
+              kubeConfig:
+                description: 'Apply to another cluster. The kubeconfig must be self-contained: no file paths, and no programs to run.'
+                properties:
+                  secretRef:
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        minLength: 1
+                        type: string
+                        description: 'Default: value, value.yaml or kubeconfig.'
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+              webhook:
+                description: Accept webhooks that are authenticated by the Secret's `token`.
+                properties:
+                  secretRef:
+                    description: A Secret in the Source's namespace.
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
             type: object
             x-kubernetes-validations:
             - message: set exactly one of git, helmRepo and oci
@@ -408,6 +814,9 @@ spec:
                   - time
                   type: object
                 type: array
+              lastHandledSyncRequest:
+                type: string
+                description: The text of the sync-requested annotation, once that sync has ended.
               snapshotDigest:
                 type: string
                 description: Vouches for the stored render that was last applied.

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from gitops_agent import __version__
 from gitops_agent.cli.options import (
+    AgentFlags,
     ClusterFlags,
     ContentFlags,
     Files,
@@ -22,7 +23,6 @@ from gitops_agent.cli.options import (
     Names,
     Output,
     Refresh,
-    WriterFlags,
     flag_groups,
 )
 from gitops_agent.model.errors import AgentError, UsageError
@@ -86,7 +86,7 @@ def _main(
 @_command()
 def sync(
     cluster: ClusterFlags,
-    writer: WriterFlags,
+    agent: AgentFlags,
     machine: MachineFlags,
     content: ContentFlags,
     names: Names = None,
@@ -103,7 +103,7 @@ def sync(
 
     if not once:
         raise UsageError("add --once: this release syncs one time and exits")
-    with Session(cluster, machine, content, writer) as session:
+    with Session(cluster, machine, content, agent) as session:
         return sync_once(
             session, names or [], files or [], dry_run=dry_run, refresh=refresh, workers=workers, output=output
         )
@@ -111,6 +111,7 @@ def sync(
 
 @_command(failure=2)
 def diff(
+    agent: AgentFlags,
     cluster: ClusterFlags,
     machine: MachineFlags,
     content: ContentFlags,
@@ -123,7 +124,7 @@ def diff(
     from gitops_agent.cli.diff import show_diff
     from gitops_agent.cli.session import Session
 
-    with Session(cluster, machine, content) as session:
+    with Session(cluster, machine, content, agent) as session:
         return show_diff(session.preview(names or [], files or [], local, refresh=refresh))
 
 
@@ -171,7 +172,7 @@ def approve(cluster: ClusterFlags, name: Name) -> int:
 @_command()
 def delete(
     cluster: ClusterFlags,
-    writer: WriterFlags,
+    agent: AgentFlags,
     machine: MachineFlags,
     content: ContentFlags,
     name: Name,
@@ -184,7 +185,7 @@ def delete(
     from gitops_agent.cli.delete import delete_source
     from gitops_agent.cli.session import Session
 
-    with Session(cluster, machine, content, writer) as session:
+    with Session(cluster, machine, content, agent) as session:
         return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
 
 

@@ -32,7 +32,7 @@ def delete_source(session: Session, name: str, *, purge: bool, hooks: bool, yes:
     with session.lease() as lease:
         obj, sources = session.one(str(source), exact=True)
         run = session.run(sources, {source})
-        run.may_write = lambda: lease.held
+        run.may_write = lambda _: lease.held
         with watching() as run.observer:
             outcome = until_interrupted(run, lambda: tear_down(run, obj, purge=purge, hooks=hooks, confirmed=confirmed))
     return report([outcome], output, done="Deleting" if outcome.held else "Deleted")

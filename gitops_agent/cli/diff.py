@@ -28,6 +28,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_diff(run: Run) -> int:
+    run.with_suspended = True
     outcomes = run_syncs(run, _WORKERS, lines=False)
     # A live Secret's old value may have been copied into other objects.
     conceal_secrets([change.before for outcome in outcomes for change in outcome.changes if change.before])

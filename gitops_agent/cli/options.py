@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.limits import Limits, format_size
 
 _SIZE = re.compile(r"([0-9]{1,15}) ?(?:([KMG])(i?))?B?", re.IGNORECASE)
@@ -29,6 +30,19 @@ def _size(text: str) -> int:
         raise BadParameter("must be a size such as 500000, 64KiB, 200MiB or 1GiB")
     number, unit, binary = match.groups()
     return int(int(number) * (1024 if binary else 1000) ** ("KMG".index(unit.upper()) + 1 if unit else 0))
+
+
+def _name(text: str) -> str:
+    if text and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?", text):
+        raise BadParameter("must be at most 63 lower-case letters, digits, dots and dashes")
+    return text
+
+
+def duration(text: str | float) -> float:
+    try:
+        return parse_duration(text) if isinstance(text, str) else text
+    except ValueError as error:
+        raise BadParameter(str(error)) from None
 
 
 def _size_flag(what: str, default: int) -> Any:
@@ -75,13 +89,32 @@ class ClusterFlags:
 
 
 @dataclass(frozen=True)
-class WriterFlags:
+class AgentFlags:
     agent_namespace: Annotated[
         str,
         Option(
             metavar="NAME", help="Where the Lease is that lets one agent write at a time.", rich_help_panel="Cluster"
         ),
     ] = "gitops-system"
+    default_service_account: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="The account of Sources that name none.",
+            parser=_name,
+            show_default=False,
+            rich_help_panel="Cluster",
+        ),
+    ] = ""
+    hub_name: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="Tells this agent's objects apart in other clusters.",
+            parser=_name,
+            rich_help_panel="Cluster",
+        ),
+    ] = "default"
 
 
 @dataclass(frozen=True)
@@ -128,6 +161,16 @@ class ContentFlags:
     max_yaml_nodes: Annotated[int, _count_flag("Nodes in one YAML document, aliases expanded.")] = (
         _DEFAULT.max_yaml_nodes
     )
+    min_interval: Annotated[
+        float,
+        Option(
+            parser=duration,
+            metavar="DURATION",
+            show_default="1s",
+            help="The shortest spec.interval.",
+            rich_help_panel="Limits",
+        ),
+    ] = _DEFAULT.min_interval
 
     @property
     def limits(self) -> Limits:

@@ -26,7 +26,10 @@ def print_render(
     run = None
     if files and not (session.flags.kubeconfig or session.flags.context):
         given = session.read_files(files, offline=True)
-        sources, inputs = given.sources, session.inputs(lambda ref: given.data.get(ref) or _from_cluster(session, ref))
+        sources, inputs = (
+            given.sources,
+            session.inputs(lambda _, ref: given.data.get(ref) or _from_cluster(session, ref)),
+        )
         chosen = [sources[source] for source in sorted(session.select(names, sources))]
         if local:
             inputs.use_local(local, chosen)
@@ -53,7 +56,8 @@ def print_render(
 def _desired(run: Run | None, inputs: Inputs, source: Source) -> list[Desired]:
     artifact = inputs.fetch(source)
     if run:
-        return desired_objects(current_render(Job(run, source), artifact).render.manifests, source, run.cluster.catalog)
+        job = Job(run, source)
+        return desired_objects(current_render(job, artifact).render.manifests, job.source, job.cluster.catalog)
     return desired_objects(render(artifact.root, source, inputs.context(source)).manifests, source, None)
 
 

@@ -59,7 +59,7 @@ def short_revision(revision: str) -> str:
 def _print_outcome(outcome: Outcome, dry_run: bool, done: str) -> None:
     terminal = sys.stdout.isatty()
     revision = short_revision(outcome.revision) if terminal else outcome.revision
-    state = f"Error ({outcome.error.reason})" if outcome.error else done
+    state = f"Error ({outcome.error.reason})" if outcome.error else "Suspended" if outcome.standing else done
     counts = ", ".join(f"{number} {action}" for action, number in tally(outcome.changes).items())
     heading = f"{outcome.source}: {state}" + (f" at {revision}" if revision else "") + (f": {counts}" if counts else "")
     say(heading + (" (dry run)" if dry_run else ""), "bold red" if outcome.error else "bold green")
@@ -79,7 +79,7 @@ def _as_json(outcome: Outcome, done: str) -> Obj:
     return {
         "name": outcome.source.name,
         "namespace": outcome.source.namespace,
-        "state": "Error" if outcome.error else done,
+        "state": outcome.standing or ("Error" if outcome.error else done),
         "revision": outcome.revision,
         "message": outcome.message,
         "changes": [

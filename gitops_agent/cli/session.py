@@ -9,18 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from gitops_agent.cli.options import ClusterFlags, ContentFlags, MachineFlags, WriterFlags
+from gitops_agent.cli.options import AgentFlags, ClusterFlags, ContentFlags, MachineFlags
 from gitops_agent.cli.source_files import Given, read_sources
 from gitops_agent.cli.terminal import install_progress, say
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import Login, load_login
 from gitops_agent.cluster.lease import Lease
 from gitops_agent.cluster.sources import list_sources
+from gitops_agent.cluster.targets import Targets
 from gitops_agent.cluster.transport import Transport
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
 from gitops_agent.model.objects import Obj, Ref
-from gitops_agent.model.source import SourceId
+from gitops_agent.model.source import Source, SourceId
 from gitops_agent.reconcile.inputs import Inputs, Machine
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.cache import default_cache
@@ -32,7 +33,7 @@ class Session:
     flags: ClusterFlags
     machine: MachineFlags = field(default_factory=MachineFlags)
     content: ContentFlags = field(default_factory=ContentFlags)
-    writer: WriterFlags = field(default_factory=WriterFlags)
+    agent: AgentFlags = field(default_factory=AgentFlags)
     _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
@@ -42,6 +43,10 @@ class Session:
     @cached_property
     def cluster(self) -> Cluster:
         return Cluster(Transport(self.login))
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.cluster, self.agent.hub_name, self.agent.default_service_account)
 
     @property
     def namespace(self) -> str:
@@ -61,7 +66,7 @@ class Session:
             cache, self.content.max_cache_size, toolbox, self.content.limits, not self.content.no_remote_bases
         )
 
-    def inputs(self, lookup: Callable[[Ref], Obj | None]) -> Inputs:
+    def inputs(self, lookup: Callable[[Source, Ref], Obj | None]) -> Inputs:
         return self._open.enter_context(closing(Inputs(self.settings, lookup)))
 
     def read_files(self, files: Sequence[str], *, offline: bool = False) -> Given:
@@ -95,9 +100,8 @@ class Session:
         return stored[self._find(name, stored, exact)], stored
 
     def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], data: dict[Ref, Obj] | None = None) -> Run:
-        return Run(
-            self.cluster, self.inputs(lambda ref: (data or {}).get(ref) or self.cluster.get(ref)), sources, selected
-        )
+        inputs = self.inputs(lambda source, ref: (data or {}).get(ref) or self.targets.at_home(source).get(ref))
+        return Run(self.targets, inputs, sources, selected)
 
     def preview(
         self, names: Sequence[str], files: Sequence[str], local: Path | None = None, *, refresh: bool = False
@@ -117,7 +121,7 @@ class Session:
 
     @contextmanager
     def lease(self) -> Iterator[Lease]:
-        lease, told = Lease(self.cluster, self.writer.agent_namespace), False
+        lease, told = Lease(self.cluster, self.agent.agent_namespace), False
         try:
             while not lease.acquire():
                 if not told and lease.holder:

@@ -53,5 +53,5 @@ def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers:
         saved = {source: save_source(session.cluster, given[source]) for source in sorted(chosen)}
         sources = given | session.stored_sources({source.namespace for source in chosen}) | saved
         run = session.run(sources, chosen or session.select(names, sources))
-        run.may_write, run.refresh = lambda: lease.held, refresh
+        run.may_write, run.refresh = lambda _: lease.held, refresh
         return run_syncs(run, workers)

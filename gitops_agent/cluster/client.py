@@ -1,12 +1,11 @@
 """The operations that the agent performs on objects of any kind."""
 
-import threading
+import math
 from collections.abc import Iterator
-from functools import cached_property
 from urllib.parse import quote
 
-from gitops_agent.cluster.discovery import discover
-from gitops_agent.cluster.transport import JSON, Transport
+from gitops_agent.cluster.discovery import Discovery
+from gitops_agent.cluster.transport import JSON, Stream, Transport
 from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.catalog import Catalog, Resource
 from gitops_agent.model.content import Capabilities
@@ -19,23 +18,23 @@ PAGE = 2000
 
 
 class Cluster:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, discovery: Discovery | None = None) -> None:
         self.transport = transport
-        self._catalog: Catalog | None = None
-        self._lock = threading.Lock()
+        self._discovery = discovery or Discovery(transport)
+
+    def acting_as(self, user: str) -> "Cluster":
+        return Cluster(self.transport.acting_as(user), self._discovery)
 
     @property
     def catalog(self) -> Catalog:
-        return self._catalog or self.rediscover()
+        return self._discovery.catalog(math.inf)
 
-    def rediscover(self) -> Catalog:
-        with self._lock:
-            self._catalog = discover(self.transport)
-            return self._catalog
+    def rediscover(self, older_than: float = 0) -> Catalog:
+        return self._discovery.catalog(older_than)
 
-    @cached_property
+    @property
     def version(self) -> str:
-        return str(self.transport.request("GET", "/version")["gitVersion"])
+        return self._discovery.version()
 
     def capabilities(self) -> Capabilities:
         resources = self.catalog.resources
@@ -74,16 +73,45 @@ class Cluster:
         page: int = PAGE,
     ) -> Iterator[Obj]:
         """An empty namespace means all of them. Pages are fetched as the result is read."""
+        pages = self.pages(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only, size=page)
+        return (obj for answer in pages for obj in answer["items"])
+
+    def pages(
+        self,
+        kind: GroupKind,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        size: int = PAGE,
+    ) -> Iterator[Obj]:
         resource = self.resource(kind)
         path = _path(resource, Ref(*kind, namespace, ""))
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page)}
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(size)}
         while True:
             asked = {key: value for key, value in query.items() if value}
             answer = self.transport.request("GET", path, asked, accept=_METADATA_LIST if metadata_only else JSON)
-            yield from (_typed(item, resource) for item in answer.get("items") or [])
+            yield answer | {"items": [_typed(item, resource) for item in answer.get("items") or []]}
             query["continue"] = answer.get("metadata", {}).get("continue", "")
             if not query["continue"]:
                 return
+
+    def watch(
+        self, kind: GroupKind, namespace: str, query: dict[str, str], silence: float, *, metadata_only: bool
+    ) -> Stream:
+        path = _path(self.resource(kind), Ref(*kind, namespace, ""))
+        asked = query | {"watch": "true", "allowWatchBookmarks": "true"}
+        return self.transport.stream(path, asked, _METADATA if metadata_only else JSON, silence)
+
+    def may(self, attributes: dict[str, str]) -> bool:
+        review = {
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": attributes},
+        }
+        answer = self.transport.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body=review)
+        return bool(answer["status"].get("allowed"))
 
     def apply(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
         query = _write_query(dry_run, manager) | {"force": "true"}
@@ -108,10 +136,12 @@ class Cluster:
         query = {"fieldManager": manager}
         return self.transport.request("PATCH", path, query, patch, content_type="application/merge-patch+json")
 
-    def delete(self, ref: Ref, *, uid: str = "", version: str = "", propagation: str = "Background") -> Obj | None:
+    def delete(
+        self, ref: Ref, *, uid: str = "", version: str = "", propagation: str = "Background", dry_run: bool = False
+    ) -> Obj | None:
         """The object, if it lingers. Raises a 409 if it is not the one with this UID and resource version."""
         preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
-        body = {"propagationPolicy": propagation, "preconditions": preconditions}
+        body = {"propagationPolicy": propagation, "preconditions": preconditions, "dryRun": ["All"] if dry_run else []}
         path = _path(self.resource(ref.group_kind), ref)
         try:
             answer = self.transport.request("DELETE", path, body=body)

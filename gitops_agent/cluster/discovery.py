@@ -1,5 +1,7 @@
 """Asks the cluster which kinds it serves. A group that does not answer is unknown, never empty."""
 
+import threading
+import time
 from collections.abc import Iterator
 
 from gitops_agent.cluster.transport import JSON, Transport
@@ -12,7 +14,32 @@ _AGGREGATED = ",".join(
 )
 
 
-def discover(transport: Transport) -> Catalog:
+class Discovery:
+    """Remembers the answers, for all who use one cluster."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._lock = threading.Lock()
+        self._known: tuple[Catalog, float] | None = None
+        self._version = ""
+
+    def catalog(self, older_than: float) -> Catalog:
+        """Asks again if what is known was asked for more than this many seconds ago."""
+        wanted = time.monotonic() - older_than
+        if (known := self._known) and known[1] >= wanted:
+            return known[0]
+        with self._lock:
+            if not self._known or self._known[1] < wanted:
+                asked = time.monotonic()
+                self._known, self._version = (_discover(self._transport), asked), ""
+            return self._known[0]
+
+    def version(self) -> str:
+        self._version = version = self._version or self._transport.request("GET", "/version")["gitVersion"]
+        return version
+
+
+def _discover(transport: Transport) -> Catalog:
     resources: list[Resource] = []
     unavailable: list[str] = []
     for root in ("/api", "/apis"):

@@ -1,5 +1,6 @@
 """Finds the cluster and the credentials as kubectl does."""
 
+import contextlib
 import logging
 import os
 from dataclasses import dataclass
@@ -7,11 +8,24 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from gitops_agent.model.errors import AgentError, UsageError
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, UsageError
 from gitops_agent.model.objects import dig
 from gitops_agent.model.yaml_reader import load_documents
+from gitops_agent.system.redaction import conceal
 
-_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_SELF_CONTAINED = {
+    "cluster": (
+        "server",
+        "certificate-authority-data",
+        "insecure-skip-tls-verify",
+        "tls-server-name",
+        "proxy-url",
+        "disable-compression",
+        "extensions",
+    ),
+    "user": ("token", "client-certificate-data", "client-key-data", "username", "password", "extensions"),
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,16 @@ class Login:
     configuration: Any
     """The `kubernetes` library's, which refreshes the credentials."""
     namespace: str
+    token_file: Path | None = None
+
+    def authorization(self) -> dict[str, str]:
+        # The library reads a kubeconfig's token file once, and a pod's only now and then.
+        with contextlib.suppress(OSError):
+            if self.token_file and (token := self.token_file.read_text().strip()):
+                return {"authorization": f"Bearer {token}"}
+        return {
+            each["key"]: each["value"].strip() for each in self.configuration.auth_settings().values() if each["value"]
+        }
 
 
 def load_login(kubeconfig: str | None, context: str | None) -> Login:
@@ -34,6 +58,34 @@ def load_login(kubeconfig: str | None, context: str | None) -> Login:
             f"no cluster to talk to: {' and '.join(map(str, candidates))} does not exist. "
             "Name a kubeconfig with --kubeconfig or KUBECONFIG, or try things out with `agent sandbox`"
         )
+    return _direct_to_loopback(login)
+
+
+def untrusted_login(content: bytes, name: str) -> Login:
+    """For a kubeconfig that a tenant wrote, which must not make the agent run a program or read its own files."""
+    from kubernetes.client import Configuration
+    from kubernetes.config import load_kube_config_from_dict
+
+    try:
+        (document,) = load_documents(content, name)
+        config = document.value
+        for part, allowed in _SELF_CONTAINED.items():
+            for entry in config.get(f"{part}s") or []:
+                if unsafe := sorted(key for key, value in (entry[part] or {}).items() if value and key not in allowed):
+                    message = f"{name} has {', '.join(unsafe)}; it must hold its token or certificates itself"
+                    raise PermanentError(Reason.UNSAFE_CONTENT, message)
+        configuration = Configuration()
+        context = config.get("current-context") or config["contexts"][0]["name"]
+        load_kube_config_from_dict(config, context, configuration, persist_config=False)
+    except AgentError:
+        raise
+    except Exception:  # The library raises whatever a malformed file happens to cause, and may quote it.
+        raise PermanentError(Reason.INVALID_SOURCE, f"{name} is not a valid kubeconfig") from None
+    conceal(*(value.partition(" ")[2] for value in configuration.api_key.values()))
+    return _direct_to_loopback(Login(configuration, "default"))
+
+
+def _direct_to_loopback(login: Login) -> Login:
     host = urlsplit(login.configuration.host).hostname or ""
     if host in ("localhost", "::1") or host.startswith("127."):
         login.configuration.no_proxy = host  # Go never sends loopback through a proxy, and users count on that.
@@ -66,7 +118,15 @@ def _from_files(files: list[Path], context: str | None) -> Login:
         logging.getLogger().removeHandler(complaints)
     if complaints.last:
         raise UsageError(f"cannot get credentials for context {context}: {complaints.last}")
-    return Login(configuration, dig(contexts[context], "context", "namespace") or "default")
+    user = dig(contexts[context], "context", "user")
+    users = ((path, each) for path, config in configs.items() for each in config.get("users") or [])
+    path, entry = next(((path, each) for path, each in users if each["name"] == user), (Path(), {}))
+    token_file = dig(entry, "user", "tokenFile")
+    return Login(
+        configuration,
+        dig(contexts[context], "context", "namespace") or "default",
+        token_file and path.parent / token_file,
+    )
 
 
 def _from_account() -> Login:
@@ -76,7 +136,7 @@ def _from_account() -> Login:
     configuration = Configuration()
     try:
         load_incluster_config(configuration)
-        return Login(configuration, _ACCOUNT_NAMESPACE.read_text().strip())
+        return Login(configuration, (_ACCOUNT / "namespace").read_text().strip(), _ACCOUNT / "token")
     except (ConfigException, OSError) as error:
         raise UsageError(f"there is no kubeconfig, and the pod's service account cannot be used: {error}") from None
 

@@ -12,8 +12,12 @@ from pathlib import Path
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import AgentError
-from gitops_agent.model.objects import Obj, Ref, annotations, dig
+from gitops_agent.model.objects import GroupKind, Obj, Ref, annotations, dig, labels
 from gitops_agent.model.source import GROUP
+
+LEASE = GroupKind("coordination.k8s.io", "Lease")
+RUNNING = f"{GROUP}/running"
+SELECTOR = f"{GROUP}/selector"
 
 _DURATION = 15
 _RENEW_EVERY = 3
@@ -23,9 +27,13 @@ _PROCESS = f"{GROUP}/process"
 
 
 class Lease:
-    def __init__(self, cluster: Cluster, namespace: str, name: str = "gitops-agent") -> None:
+    def __init__(
+        self, cluster: Cluster, namespace: str, name: str = "gitops-agent", selector: str | None = None
+    ) -> None:
+        """A running agent gives its `selector`. A command that holds the Lease for a moment gives none."""
+        self._selector = selector
         self._cluster = cluster
-        self.ref = Ref("coordination.k8s.io", "Lease", namespace, name)
+        self.ref = Ref(*LEASE, namespace, name)
         self._identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
         self._current: Obj | None = None
         self._seen = ("", 0.0)
@@ -36,6 +44,10 @@ class Lease:
     @property
     def holder(self) -> str:
         return str(dig(self._current, "spec", "holderIdentity", default=""))
+
+    @property
+    def held_by_agent(self) -> bool:
+        return bool(self.holder and self._current and RUNNING in labels(self._current))
 
     @property
     def held(self) -> bool:
@@ -65,16 +77,18 @@ class Lease:
         if self._seen[0] != (version := self._current["metadata"]["resourceVersion"]):
             self._seen = (version, time.monotonic())
         duration = dig(self._current, "spec", "leaseDurationSeconds", default=_DURATION)
-        return time.monotonic() - self._seen[1] > duration or _has_died(annotations(self._current).get(_PROCESS, ""))
+        return time.monotonic() - self._seen[1] > duration or has_died(self._current)
 
     def _claim(self) -> bool:
         started, now = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         old = self._current or {"metadata": {"name": self.ref.name, "namespace": self.ref.namespace}}
         since = old["spec"].get("acquireTime") if self.holder == self._identity else now
+        notes = {_PROCESS: f"{_process_space()} {os.getpid()}", SELECTOR: self._selector or ""}
         lease = {
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": old["metadata"] | {"annotations": {_PROCESS: f"{_process_space()} {os.getpid()}"}},
+            "metadata": old["metadata"]
+            | {"labels": {} if self._selector is None else {RUNNING: "true"}, "annotations": notes},
             "spec": {
                 "holderIdentity": self._identity,
                 "leaseDurationSeconds": _DURATION,
@@ -102,6 +116,8 @@ class Lease:
 
     def _renew(self) -> None:
         while not self._released.wait(_RENEW_EVERY):
+            if not self.held:
+                return  # Others may be acting on its expiry, so it is not taken up again.
             with contextlib.suppress(AgentError):
                 if self._claim():
                     continue
@@ -120,9 +136,9 @@ def _process_space() -> str:
         return ""
 
 
-def _has_died(process: str) -> bool:
+def has_died(lease: Obj) -> bool:
     """A holder that was killed on this very machine need not be waited out."""
-    space, _, pid = process.partition(" ")
+    space, _, pid = annotations(lease).get(_PROCESS, "").partition(" ")
     if not space or space != _process_space() or not pid.isdigit():
         return False
     try:

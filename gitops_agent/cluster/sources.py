@@ -2,13 +2,14 @@
 
 import re
 import time
+from collections.abc import Mapping
 
 from gitops_agent import __version__
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.crd import CRD_NAME, CRD_RELEASE, source_crd
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
-from gitops_agent.model.markers import CLI_MANAGER
+from gitops_agent.model.markers import CLI_MANAGER, FIELD_MANAGER, FINALIZER, SYNC_REQUESTED
 from gitops_agent.model.objects import CRD, Obj, Ref, annotations, dig, labels
 from gitops_agent.model.source import SOURCE, SourceId
 from gitops_agent.plan.rejections import explain, is_invalid
@@ -79,16 +80,41 @@ def save_data(cluster: Cluster, obj: Obj) -> None:
         raise UsageError(f"cannot save {Ref.of(obj)}: {explain(error, Ref.of(obj))}") from None
 
 
-def annotate(cluster: Cluster, obj: Obj, values: dict[str, str]) -> None:
+def annotate(cluster: Cluster, obj: Obj, values: Mapping[str, str | None]) -> Obj:
     patch = {"metadata": {"uid": obj["metadata"]["uid"], "annotations": values}}
-    cluster.patch(Ref.of(obj), patch, manager=CLI_MANAGER)
+    return cluster.patch(Ref.of(obj), patch, manager=CLI_MANAGER)
 
 
-def write_status(cluster: Cluster, obj: Obj, status: Obj) -> None:
+def request_sync(cluster: Cluster, obj: Obj, text: str) -> Obj:
+    """Whichever agent syncs the Source will fetch and sync it now."""
+    return annotate(cluster, obj, {SYNC_REQUESTED: text})
+
+
+def set_finalizer(cluster: Cluster, obj: Obj, *, present: bool) -> Obj | None:
+    """The Source as it is afterwards; None if it has gone. Others' finalizers stay."""
+    live: Obj | None = obj
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        if live is None or live["metadata"]["uid"] != obj["metadata"]["uid"]:
+            return None
+        meta, finalizers = live["metadata"], live["metadata"].get("finalizers") or []
+        if (FINALIZER in finalizers) == present or (present and meta.get("deletionTimestamp")):
+            return live
+        wanted = [*finalizers, FINALIZER] if present else [each for each in finalizers if each != FINALIZER]
+        patch = {"metadata": {"resourceVersion": meta["resourceVersion"], "finalizers": wanted}}
+        try:
+            return cluster.patch(Ref.of(obj), patch, manager=f"{FIELD_MANAGER}-finalizer")
+        except ApiError as error:
+            if error.status not in (404, 409) or not attempts_left:
+                raise
+        live = cluster.get(Ref.of(obj))
+    return live
+
+
+def write_status(cluster: Cluster, obj: Obj, status: Obj) -> Obj:
     """The UID keeps this from landing on a newer Source of the same name."""
     cleared = dict.fromkeys(obj.get("status") or {})
     patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": cleared | status}
-    cluster.patch(source_ref(SourceId.of(obj)), patch, subresource="status")
+    return cluster.patch(source_ref(SourceId.of(obj)), patch, subresource="status")
 
 
 def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
@@ -96,10 +122,17 @@ def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
     base = live or {"apiVersion": wanted["apiVersion"], "kind": wanted["kind"], "metadata": source._asdict()}
     added = {"labels": labels(base) | labels(wanted), "annotations": annotations(base) | annotations(wanted)}
     meta = base["metadata"] | {key: value for key, value in added.items() if value}
-    updated = base | {"metadata": meta, "spec": wanted["spec"]}
+    suspension = {"suspend": True} if dig(live, "spec", "suspend") and not _set_by_file(live) else {}
+    updated = base | {"metadata": meta, "spec": suspension | wanted["spec"]}
     if live is None:
         return cluster.create(updated, manager=CLI_MANAGER)
     return live if updated == live else cluster.replace(updated, manager=CLI_MANAGER)
+
+
+def _set_by_file(live: Obj | None) -> bool:
+    """A suspension that came from a file goes with the file's line. One that a person made stays."""
+    saved = (entry for entry in dig(live, "metadata", "managedFields", default=[]) if entry["manager"] == CLI_MANAGER)
+    return any(dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None for entry in saved)
 
 
 def _same(live: Obj, wanted: Obj) -> bool:

@@ -1,12 +1,14 @@
 """JSON requests to the API server, over the `kubernetes` library's connections and credentials."""
 
 import base64
+import contextlib
+import copy
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -37,10 +39,30 @@ class Transport:
         self._configuration.connection_pool_maxsize = 32
         self.server: str = self._configuration.host
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
-        self._lock = threading.Lock()
-        self._credentials: dict[str, str] = {}
-        self._credentials_until = 0.0
-        self._has_answered = False
+        self._credentials = _Credentials(login)
+        self._answered = threading.Event()
+        self._user = ""
+        self.observe: Callable[[str, int], None] = lambda _method, _status: None
+        """Told of each request. The status is 0 where there was no answer."""
+
+    def acting_as(self, user: str) -> "Transport":
+        """Shares this one's connections and credentials."""
+        other = copy.copy(self)
+        other._user = user
+        return other
+
+    def stream(self, path: str, query: Mapping[str, str], accept: str, silence: float) -> "Stream":
+        """A response that goes on, and fails when nothing has come for `silence` seconds."""
+        url, timeout = f"{self.server}{path}?{urlencode(query)}", urllib3.Timeout(connect=10, read=silence)
+        try:
+            response = self._send("GET", url, None, {"Accept": accept}, timeout=timeout, preload=False)
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(error) from None
+        if response.status >= 300:
+            if response.status == 401:
+                self._credentials.expire()
+            raise self._refusal(response)
+        return Stream(response, self._unreachable)
 
     def request(
         self,
@@ -55,18 +77,18 @@ class Transport:
         """Every write here is idempotent or has a precondition, so any request may be sent again."""
         url = self.server + path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else orjson.dumps(body)
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": f"gitops-agent/{__version__}"}
+        headers = {"Accept": accept, "Content-Type": content_type}
         attempt = 0
         while True:
             try:
                 response = self._send(method, url, data, headers)
             except urllib3.exceptions.HTTPError as error:
-                hopeless = isinstance(error, urllib3.exceptions.ReadTimeoutError) or not self._has_answered
+                hopeless = isinstance(error, urllib3.exceptions.ReadTimeoutError) or not self._answered.is_set()
                 if hopeless or attempt >= len(_PAUSES):
                     raise self._unreachable(error) from None
                 pause = _PAUSES[attempt]
             else:
-                self._has_answered = True
+                self._answered.set()
                 if response.status < 300:
                     return self._parse(response)
                 refusal = self._refusal(response)
@@ -81,7 +103,7 @@ class Transport:
         def content(path: str | None) -> str | None:
             return path and base64.b64encode(Path(path).read_bytes()).decode()
 
-        headers, settings = self._authorization(), self._configuration
+        headers, settings = self._credentials.headers(), self._configuration
         scheme, _, token = headers.get("authorization", "").partition(" ")
         cluster = {
             "server": self.server,
@@ -92,6 +114,7 @@ class Transport:
         }
         user = {
             "token": token if scheme.lower() == "bearer" else None,
+            "as": self._user,
             "client-certificate-data": content(settings.cert_file),
             "client-key-data": content(settings.key_file),
         }
@@ -102,24 +125,40 @@ class Transport:
         }
         return orjson.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "agent", **named})
 
-    def _send(self, method: str, url: str, data: bytes | None, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
-        headers = headers | self._authorization()
-        return self._pool.urlopen(
-            method, url, body=data, headers=headers, timeout=_TIMEOUT, retries=False, redirect=False
-        )
-
-    def _authorization(self) -> dict[str, str]:
-        with self._lock:
-            if time.monotonic() >= self._credentials_until:
-                settings = self._configuration.auth_settings().values()
-                self._credentials = {each["key"]: each["value"].strip() for each in settings if each["value"]}
-                self._credentials_until = time.monotonic() + _CREDENTIALS_TTL
-            return self._credentials
+    def _send(
+        self,
+        method: str,
+        url: str,
+        data: bytes | None,
+        headers: dict[str, str],
+        *,
+        timeout: urllib3.Timeout = _TIMEOUT,
+        preload: bool = True,
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {**headers, **self._credentials.headers(), "User-Agent": f"gitops-agent/{__version__}"}
+        if self._user:
+            headers["Impersonate-User"] = self._user
+        status = 0
+        try:
+            response = self._pool.urlopen(
+                method,
+                url,
+                body=data,
+                headers=headers,
+                timeout=timeout,
+                retries=False,
+                redirect=False,
+                preload_content=preload,
+            )
+            status = response.status
+            return response
+        finally:
+            self.observe(method, status)
 
     def _pause_after(self, refusal: ApiError, response: urllib3.BaseHTTPResponse, attempt: int) -> float:
         """How long to wait before trying again; negative to give up."""
         if refusal.status == 401 and attempt == 0:
-            self._credentials_until = 0
+            self._credentials.expire()
             return 0
         if refusal.status == 429 and attempt < _BUSY_ATTEMPTS:
             asked = response.headers.get("Retry-After", "")
@@ -148,6 +187,53 @@ class Transport:
         words = "it does not answer" if timed_out else getattr(cause, "strerror", None) or str(cause)
         message = f"cannot reach the cluster at {self.server}: {words}. Check --kubeconfig, --context and the network"
         return TemporaryError(Reason.CLUSTER_ERROR, message)
+
+
+class Stream:
+    """JSON documents, one to a line."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, explain: Callable[[Exception], Exception]) -> None:
+        self._response = response
+        self._explain = explain
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._response.close()
+        self._response.release_conn()
+
+    def __iter__(self) -> Iterator[Obj]:
+        rest = b""
+        try:
+            for chunk in self._response.stream(2**20):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from map(orjson.loads, filter(None, lines))
+        except urllib3.exceptions.HTTPError as error:
+            raise self._explain(error) from None
+
+    def interrupt(self) -> None:
+        """Ends the reading, from another thread."""
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            self._response.shutdown()
+
+
+class _Credentials:
+    def __init__(self, login: Login) -> None:
+        self._login = login
+        self._lock = threading.Lock()
+        self._headers: dict[str, str] = {}
+        self._until = 0.0
+
+    def headers(self) -> dict[str, str]:
+        with self._lock:
+            if time.monotonic() >= self._until:
+                self._headers = self._login.authorization()
+                self._until = time.monotonic() + _CREDENTIALS_TTL
+            return self._headers
+
+    def expire(self) -> None:
+        self._until = 0
 
 
 def _json(response: urllib3.BaseHTTPResponse) -> Obj | None:

@@ -49,10 +49,12 @@ class Outcome:
     """What a person should know about this one sync."""
     hooks: tuple[str, ...] = ()
     """Those that ran, or would."""
+    standing: str = ""
+    """The state, where it does not follow from `error`: the Source is suspended, or waits for a dependency."""
 
     @property
     def state(self) -> str:
-        return "Error" if self.error else "Ready"
+        return self.standing or ("Error" if self.error else "Ready")
 
     @property
     def held(self) -> bool:

@@ -19,6 +19,7 @@ class Limits:
     max_objects: int = 50_000
     max_yaml_depth: int = 200
     max_yaml_nodes: int = 1_000_000
+    min_interval: float = 1
 
     def check(self, field: str, amount: int, subject: str) -> None:
         if amount > getattr(self, field):

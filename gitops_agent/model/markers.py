@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from gitops_agent.model.apply_spec import Selectors
 from gitops_agent.model.objects import Obj, annotations, labels
-from gitops_agent.model.source import GROUP, SourceId
+from gitops_agent.model.source import GROUP, Owner, SourceId
 
 FIELD_MANAGER = "gitops-agent"
 CLI_MANAGER = "gitops-agent-cli"
@@ -16,12 +16,22 @@ CLI_MANAGER = "gitops-agent-cli"
 
 OWNER_NAME = f"{GROUP}/name"
 OWNER_NAMESPACE = f"{GROUP}/namespace"
+OWNER_HUB = f"{GROUP}/hub"
+OWNER_LABELS = (OWNER_NAME, OWNER_NAMESPACE, OWNER_HUB)
 PRUNE = f"{GROUP}/prune"
 APPLY = f"{GROUP}/apply"
 FORCE = f"{GROUP}/force"
 WAVE = f"{GROUP}/wave"
 PAUSED_UNTIL = f"{GROUP}/paused-until"
 APPROVED_HOLDS = f"{GROUP}/approved-holds"
+SYNC_REQUESTED = f"{GROUP}/sync-requested"
+REFRESH_REQUESTED = f"{GROUP}/refresh-requested"
+"""Makes the sync request with the same text a refresh."""
+REPORT_REQUESTED = f"{GROUP}/report-requested"
+"""Has the result of the sync request with the same text stored, for the command that asked."""
+DELETE_OPTIONS = f"{GROUP}/delete-options"
+"""What `agent delete` tells a running agent: `purge` and `no-hooks`, separated by commas."""
+FINALIZER = f"{GROUP}/teardown"
 HOOK_OF = f"{GROUP}/hook-of"
 HOOK_RUN = f"{GROUP}/hook-run"
 ARGO_WAVE = "argocd.argoproj.io/sync-wave"
@@ -54,14 +64,15 @@ class Markers:
         return self.paused_until is not None and now < self.paused_until
 
 
-def owner_labels(source: SourceId) -> dict[str, str]:
-    return {OWNER_NAME: source.name, OWNER_NAMESPACE: source.namespace}
+def owner_labels(owner: Owner) -> dict[str, str]:
+    hub = {OWNER_HUB: owner.hub} if owner.hub else {}
+    return {OWNER_NAME: owner.source.name, OWNER_NAMESPACE: owner.source.namespace, **hub}
 
 
-def labelled_owner(obj: Obj) -> SourceId | None:
+def labelled_owner(obj: Obj) -> Owner | None:
     found = labels(obj)
     name, namespace = found.get(OWNER_NAME), found.get(OWNER_NAMESPACE)
-    return SourceId(namespace, name) if name and namespace else None
+    return Owner(SourceId(namespace, name), found.get(OWNER_HUB, "")) if name and namespace else None
 
 
 def read_markers(obj: Obj, selectors: Selectors) -> Markers:
@@ -86,7 +97,7 @@ def read_markers(obj: Obj, selectors: Selectors) -> Markers:
 def is_marker(key: str, selectors: Selectors) -> bool:
     """Whether a label or annotation tells the agent something, so that one placed by hand must survive a sync."""
     own = (selectors.ignore, selectors.if_not_present, selectors.force, selectors.keep)
-    ours = key.startswith(f"{GROUP}/") and key not in (OWNER_NAME, OWNER_NAMESPACE)
+    ours = key.startswith(f"{GROUP}/") and key not in OWNER_LABELS
     return ours or key in _PEER_KEEPS or any(key in pairs for pairs in own)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gitops_agent.model.agent_spec import AgentSpec
 from gitops_agent.model.apply_spec import ApplySpec
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.fetch_spec import FetchSpec
@@ -15,7 +16,7 @@ API_VERSION = f"{GROUP}/v1"
 SOURCE = GroupKind(GROUP, "Source")
 
 
-class SourceSpec(ApplySpec, RenderSpec, FetchSpec):
+class SourceSpec(AgentSpec, ApplySpec, RenderSpec, FetchSpec):
     """Where to fetch, how to render and how to apply."""
 
 
@@ -31,6 +32,16 @@ class SourceId(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
+class Owner(NamedTuple):
+    """`hub` names the agent of another cluster that the Source lives in."""
+
+    source: SourceId
+    hub: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.source} of hub {self.hub}" if self.hub else str(self.source)
+
+
 @dataclass(frozen=True)
 class Source:
     """A Source with a valid spec. `obj` is the resource that it was read from."""
@@ -38,6 +49,14 @@ class Source:
     id: SourceId
     spec: SourceSpec
     obj: Obj = field(default_factory=dict)
+    account: str = ""
+    """The service account that it acts as, named or by the agent's default."""
+    hub: str = ""
+    """The agent's own name, if the objects go to another cluster."""
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.id, self.hub)
 
     @property
     def target_namespace(self) -> str:

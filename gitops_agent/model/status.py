@@ -56,6 +56,8 @@ class SourceStatus(Part):
     """The first hundred deletions that wait for approval."""
     history: list[Attempt] = Field(default_factory=list)
     """Recent attempts, newest first."""
+    last_handled_sync_request: str | None = None
+    """The text of the sync-requested annotation, once that sync has ended."""
     snapshot_digest: str | None = None
     """Vouches for the stored render that was last applied."""
     record_digest: str | None = None

@@ -14,17 +14,27 @@ _HISTORY = 10
 _Row = tuple[bool | None, Reason, str]
 
 
-def processing(old: Obj, generation: int, revision: str, now: datetime) -> Obj:
+def processing(old: Obj, generation: int, revision: str, now: datetime, waiting: str = "") -> Obj:
     serving = _serving(old)
     busy = (Reason.SYNCING, f"Syncing {revision}" if revision else "Fetching")
+    busy = (Reason.DEPENDENCY_NOT_READY, waiting) if waiting else busy
     rows = {
-        "Ready": (None, *busy),
+        "Ready": (False if waiting else None, *busy),
         "Stalled": (False, *busy),
         "Available": _available(old, serving, *busy),
         "Progressing": (True, *busy),
         "Degraded": (serving, *busy),
     }
     return _status(old, "Processing", generation, revision, rows, now)
+
+
+def suspended(old: Obj, generation: int, now: datetime) -> Obj:
+    """All else stays as the last sync left it."""
+    paused = _status(
+        old, "", generation, "", {"Progressing": (False, Reason.SUSPENDED, "The Source is suspended")}, now
+    )
+    rest = [each for each in old.get("conditions") or [] if each["type"] != "Progressing"]
+    return old | {"conditions": [*rest, *paused["conditions"]]}
 
 
 def deleting(old: Obj, generation: int, message: str, changes: Sequence[Change], now: datetime) -> Obj:

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import orjson
@@ -11,9 +11,9 @@ import orjson
 from gitops_agent.model.catalog import Catalog
 from gitops_agent.model.content import Manifest
 from gitops_agent.model.errors import PermanentError, Reason, listing
-from gitops_agent.model.markers import LAST_APPLIED, Markers, marker_mistakes, owner_labels, read_markers
+from gitops_agent.model.markers import LAST_APPLIED, OWNER_HUB, Markers, marker_mistakes, owner_labels, read_markers
 from gitops_agent.model.objects import SECRET, GroupKind, Obj, Ref, annotations, labels
-from gitops_agent.model.source import Source
+from gitops_agent.model.source import SOURCE, Source
 from gitops_agent.plan.scopes import is_namespaced, known_scopes
 
 # An exported object brings these along, and they are the server's or a controller's to set.
@@ -52,6 +52,13 @@ def rendered_refs(manifests: Sequence[Manifest], source: Source, catalog: Catalo
     return frozenset(_identity(manifest.obj, source, scopes) for manifest in manifests)
 
 
+def manifests_of(
+    refs: Collection[Ref], manifests: Sequence[Manifest], source: Source, catalog: Catalog
+) -> list[Manifest]:
+    scopes, names = known_scopes(catalog, ()), {ref.name for ref in refs}
+    return [m for m in manifests if m.obj["metadata"]["name"] in names and _identity(m.obj, source, scopes) in refs]
+
+
 def request_body(desired: Desired) -> Obj:
     """The server does not track `stringData` as `data`, so a key that left it would stay in the Secret."""
     if desired.ref.group_kind != SECRET or "stringData" not in desired.obj:
@@ -84,10 +91,15 @@ def _prepare(manifest: Manifest, source: Source, scopes: Mapping[GroupKind, bool
     given, ref = manifest.obj, _identity(manifest.obj, source, scopes)
     meta = {key: value for key, value in given["metadata"].items() if key not in _SERVER_METADATA}
     meta["namespace"] = ref.namespace
-    meta["labels"] = {key: value or "" for key, value in labels(given).items()} | owner_labels(source.id)
+    meta["labels"] = {key: value or "" for key, value in labels(given).items() if key != OWNER_HUB} | owner_labels(
+        source.owner
+    )
     meta["annotations"] = {k: value or "" for k, value in annotations(given).items() if k not in _SERVER_ANNOTATIONS}
     obj = {key: value for key, value in given.items() if key != "status"}
     obj["metadata"] = {key: value for key, value in meta.items() if value}
+    if ref.group_kind == SOURCE and source.account and not source.hub and isinstance(obj.get("spec"), dict):
+        # Written into the child, so that it stays confined whatever becomes of its parent.
+        obj["spec"] = obj["spec"] | {"serviceAccountName": obj["spec"].get("serviceAccountName") or source.account}
     digest = f"{hashlib.sha256(orjson.dumps(obj, option=orjson.OPT_SORT_KEYS)).hexdigest()[:20]}.{settings}"
     mistakes = (*marker_mistakes(obj), *(_secret_mistakes(obj) if ref.group_kind == SECRET else ()))
     if any(part in (".", "..") or "/" in part or "%" in part for part in (ref.name, ref.namespace)):

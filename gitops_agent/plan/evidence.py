@@ -6,7 +6,7 @@ import orjson
 
 from gitops_agent.model.markers import FIELD_MANAGER, labelled_owner
 from gitops_agent.model.objects import Obj, dig
-from gitops_agent.model.source import SourceId
+from gitops_agent.model.source import Owner
 from gitops_agent.plan import fieldsets
 
 
@@ -18,7 +18,7 @@ def our_fields(obj: Obj) -> set[fieldsets.Path]:
     return fieldsets.paths(filter(is_ours, fieldsets.entries(obj)))
 
 
-def applied_for(obj: Obj) -> SourceId | None:
+def applied_for(obj: Obj) -> Owner | None:
     """The Source that owns an object. Labels alone prove nothing: controllers copy them onto children."""
     return labelled_owner(obj) if any(map(is_ours, fieldsets.entries(obj))) else None
 
@@ -50,7 +50,11 @@ def fingerprint(live: Obj, *, owns_all: bool = True) -> str:
     meta = live["metadata"]
     if not owns_all:
         return f"version {meta['resourceVersion']}"
-    ours = [entry for entry in fieldsets.entries(live) if entry.get("manager") == FIELD_MANAGER]
+    ours = [
+        entry
+        for entry in fieldsets.entries(live)
+        if entry.get("manager") == FIELD_MANAGER and "subresource" not in entry
+    ]
     facts = orjson.dumps([meta.get("uid"), meta.get("generation"), ours], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(facts).hexdigest()[:20]
 

@@ -8,9 +8,9 @@ from enum import StrEnum
 
 from gitops_agent.model.catalog import Catalog
 from gitops_agent.model.content import Manifest
-from gitops_agent.model.markers import ARGO_WAVE, HOOK_OF, HOOK_RUN, OWNER_NAME, OWNER_NAMESPACE
+from gitops_agent.model.markers import ARGO_WAVE, HOOK_OF, HOOK_RUN, OWNER_LABELS
 from gitops_agent.model.objects import JOB, POD, Obj, annotations, dig, labels
-from gitops_agent.model.source import Source, SourceId
+from gitops_agent.model.source import GROUP, Owner, Source
 from gitops_agent.plan.desired import Desired, desired_objects, request_body
 from gitops_agent.plan.evidence import applied_for
 from gitops_agent.plan.health import HEALTHY, Health, judge, waiting
@@ -58,7 +58,7 @@ def hooks_for(
     event: Event, manifests: Sequence[Manifest], release: str, source: Source, catalog: Catalog
 ) -> list[Hook]:
     """In the order in which they run."""
-    chosen = [manifest for manifest in manifests if event in _events(manifest.obj)]
+    chosen = [manifest for manifest in manifests if event in _events(manifest.obj) and not _is_source(manifest.obj)]
     hooks = [_hook(manifest, f"{release}/{event}/{n}", source, catalog) for n, manifest in enumerate(chosen)]
     # Helm goes by name alone, which can start a Job before the account that it needs.
     return sorted(hooks, key=lambda hook: (hook.weight, rank(hook.item.ref), hook.item.ref.name))
@@ -66,12 +66,14 @@ def hooks_for(
 
 def unsupported(manifests: Sequence[Manifest]) -> Iterator[str]:
     for manifest in manifests:
+        if _is_source(manifest.obj):
+            yield f"the hook in {manifest.origin} is not run: a Source cannot be a hook"
         for word in _words(manifest.obj, _ARGO):
             if word not in _ARGO_EVENTS and word != "skip":
                 yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"
 
 
-def objection_to(live: Obj, source: SourceId) -> str:
+def objection_to(live: Obj, source: Owner) -> str:
     """Helm deletes whatever has a hook's name. Here it has to be this Source's, or a hook that Helm or Argo CD left."""
     owner = applied_for(live) or annotations(live).get(HOOK_OF)
     if owner:
@@ -84,6 +86,11 @@ def progress(live: Obj) -> Health:
     health = judge(live | {"metadata": {"name": live["metadata"]["name"]}})
     done = dig(live, "status", "phase") == "Succeeded" if live["kind"] == "Pod" else not dig(live, "spec", "suspend")
     return waiting("it has not finished") if health == HEALTHY and not done else health
+
+
+def _is_source(obj: Obj) -> bool:
+    """It would have no parent, and so none of its parent's limits."""
+    return bool(obj["apiVersion"].startswith(f"{GROUP}/"))
 
 
 def _words(obj: Obj, key: str) -> list[str]:
@@ -102,8 +109,8 @@ def _hook(manifest: Manifest, occasion: str, source: Source, catalog: Catalog) -
     meta["name"] = meta.get("name") or f"{given['metadata']['generateName'][:55]}{run[:8]}"
     (item,) = desired_objects([Manifest(given | {"metadata": meta}, manifest.origin)], source, catalog)
     own = {
-        "labels": {key: value for key, value in labels(item.obj).items() if key not in (OWNER_NAME, OWNER_NAMESPACE)},
-        "annotations": annotations(item.obj) | {HOOK_OF: str(source.id), HOOK_RUN: run},
+        "labels": {key: value for key, value in labels(item.obj).items() if key not in OWNER_LABELS},
+        "annotations": annotations(item.obj) | {HOOK_OF: str(source.owner), HOOK_RUN: run},
     }
     body = request_body(item) | {"metadata": item.obj["metadata"] | own}
     weights = (annotations(given).get(key, "").strip() for key in (ARGO_WAVE, f"{_HELM}-weight"))

@@ -8,7 +8,7 @@ from typing import Any
 from gitops_agent.model.apply_spec import ApplySpec, Target
 from gitops_agent.model.markers import is_marker
 from gitops_agent.model.objects import CRD, GroupKind, Obj, Ref, dig
-from gitops_agent.model.source import GROUP
+from gitops_agent.model.source import GROUP, SOURCE
 from gitops_agent.plan import fieldsets
 from gitops_agent.plan.evidence import our_fields
 
@@ -39,12 +39,14 @@ def for_update(body: Obj, live: Obj, spec: ApplySpec) -> tuple[Obj, set[fieldset
     ref = Ref.of(body)
     pointers = [_parse(path) for rule in spec.ignore if matches(rule.target, ref) for path in rule.paths]
     placeholders = list(_placeholders(body))
-    if not pointers and not placeholders and ref.group_kind != CRD:
+    if not pointers and not placeholders and ref.group_kind not in (CRD, SOURCE):
         return body, set()
     known, ours = fieldsets.paths(fieldsets.entries(live)), our_fields(live)
     injected = tuple(f"f:{key}" for key in _CONVERSION_CA) in known - ours
     if injected and dig(body, *_CONVERSION_CA[:-1]) is not None:
         pointers.append(_CONVERSION_CA)
+    if ref.group_kind == SOURCE and ("f:spec", "f:suspend") in known - ours and dig(live, "spec", "suspend"):
+        pointers.append(("spec", "suspend"))  # A person has suspended the child.
     result, left = copy.deepcopy(body), set()
     for pointer in (*pointers, *placeholders):
         keys, value = _follow(pointer, body, live)

@@ -27,6 +27,8 @@ class Leftover:
     """Other Sources that render it now."""
     possible_heirs: tuple[SourceId, ...] = ()
     """Other Sources that changed and cannot be rendered."""
+    weight: int = 1
+    """A child Source counts with the objects that would go with it."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ Occupant = Callable[[Ref, frozenset[Ref]], str]
 
 def judge_leftovers(leftovers: Sequence[Leftover], at: Situation, occupant: Occupant) -> list[Verdict]:
     stays = {item.ref: reason for item in leftovers if (reason := reason_to_stay(item, at))}
-    fresh = sum(item.ref not in stays and not item.terminating and not _lasting_hold(item, at) for item in leftovers)
+    fresh = sum(
+        item.weight
+        for item in leftovers
+        if item.ref not in stays and not item.terminating and not _lasting_hold(item, at)
+    )
     verdicts = [
         Verdict(item, Action.SKIPPED, stays[item.ref], _lasting_hold(item, at))
         if item.ref in stays

@@ -12,6 +12,7 @@ from gitops_agent.plan import rejections
 from gitops_agent.plan.desired import Desired, desired_objects
 from gitops_agent.plan.intent import Intent, failure, position
 from gitops_agent.plan.order import Rank, rank, waves
+from gitops_agent.reconcile.children import announce
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import validate
@@ -43,6 +44,7 @@ def preview_all(job: Job, intents: Sequence[Intent]) -> list[Intent]:
     for intent in (intent for wave in waves(intents, position) for group in wave for intent in group):
         after = intent.expected or intent.body
         job.report(Change(intent.item.ref, intent.action, intent.note, intent.live if after else None, after))
+    announce(job, intents)
     if failed := [intent for intent in intents if intent.failed]:
         raise failure(failed)
     return list(intents)
@@ -87,6 +89,7 @@ class _Application:
                     if not intent.writes:
                         self._finish(intent)
                 self._apply([intent for intent in group if intent.writes])
+                announce(self._job, filter(None, (self.done.get(intent.item.ref) for intent in group)))
                 wait_served(self._job, self._applied(group, CRD.kind))
                 if not self._job.spec.partial:
                     self._stop_on_failure(hooks)
@@ -113,7 +116,7 @@ class _Application:
         started = time.monotonic()
         if self._postponed:
             self._job.stage("retry", len(self._postponed))
-        for _ in self._job.polls(self._job.source.timeout) if self._postponed else ():
+        for _ in self._job.polls(self._job.source.timeout, yielding=True) if self._postponed else ():
             waiting, self._postponed = [intent for intent, _ in self._postponed], []
             self._job.progress(0, f"{waiting[0].item.ref}: {waiting[0].note}")
             if any(isinstance(intent.refusal, KindNotServed) for intent in waiting):

@@ -1,33 +1,115 @@
-"""Syncs several Sources side by side, and then the Sources that those created."""
+"""Syncs Sources side by side: a dependent as soon as its dependencies are through, and a child after its parent."""
 
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Sequence
 
-from gitops_agent.model.changes import Action, Outcome
-from gitops_agent.model.source import SOURCE, SourceId
+from gitops_agent.model.changes import Outcome
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import SourceId
+from gitops_agent.plan import graph
+from gitops_agent.plan.health import HEALTHY, Health, waiting
+from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.run import Run
+from gitops_agent.system.work_queue import Turn, WorkQueue
 
 
 def sync_all(run: Run, workers: int) -> list[Outcome]:
-    outcomes: dict[SourceId, Outcome] = {}
-    synced: set[tuple[SourceId, int]] = set()
-    todo = sorted(run.selected)
-    with ThreadPoolExecutor(workers) as pool:
-        while todo:
-            synced |= {(source, run.sources[source]["metadata"].get("generation", 0)) for source in todo}
-            results = list(pool.map(lambda source: sync_source(run, run.sources[source]), todo))
-            outcomes |= {outcome.source: outcome for outcome in results}
-            todo = [] if run.preview or run.stop.is_set() else _children(run, results, synced)
-    return list(outcomes.values())
+    return _Batch(run, workers).outcomes()
 
 
-def _children(run: Run, results: list[Outcome], synced: set[tuple[SourceId, int]]) -> list[SourceId]:
-    children = []
-    for change in (change for outcome in results for change in outcome.changes):
-        written = change.ref.group_kind == SOURCE and change.action in (Action.CREATED, Action.CONFIGURED)
-        if written and (obj := run.cluster.get(change.ref)):
-            run.sources[child := SourceId.of(obj)] = obj
-            if (child, obj["metadata"]["generation"]) not in synced:
-                children.append(child)
-    run.selected.update(children)
-    return children
+class _Batch:
+    def __init__(self, run: Run, workers: int) -> None:
+        self._run = run
+        self._changed = threading.Condition()
+        self._pending = set(run.selected)
+        self._started: dict[SourceId, int] = {}
+        """To the generation that is being synced."""
+        self._active: dict[SourceId, Control] = {}
+        self._blocked: set[SourceId] = set()
+        """Parents that are waiting for a child."""
+        self._announced: set[SourceId] = set()
+        self._done: dict[SourceId, Outcome] = {}
+        self._queue = WorkQueue(workers, self._sync)
+
+    def outcomes(self) -> list[Outcome]:
+        with self._changed:
+            self._start_what_can()
+            self._changed.wait_for(lambda: not self._active)
+        self._queue.close()
+        return [self._done[source] for source in sorted(self._done)]
+
+    def children_applied(self, parent: SourceId, children: Sequence[Obj]) -> None:
+        with self._changed:
+            self._blocked.discard(parent)
+            for child in children:
+                self._announced.add(source := SourceId.of(child))
+                if source != parent and self._started.get(source) != child["metadata"]["generation"]:
+                    self._pending.add(source)
+                    self._run.selected.add(source)
+            self._start_what_can()
+
+    def child_health(self, parent: SourceId, child: SourceId) -> Health | None:
+        with self._changed:
+            if child in self._pending or child in self._active:
+                if parent not in self._blocked:
+                    self._blocked.add(parent)
+                    self._start_what_can()
+                return waiting("it is being synced")
+            outcome = self._done.get(child)
+        if outcome is None:
+            return None
+        return Health("failed", outcome.error.reason) if outcome.error else HEALTHY
+
+    def _sync(self, source: SourceId, turn: Turn) -> None:
+        self._active[source] = control = _Control(self, source, turn)
+        outcome = None
+        try:
+            with self._run.lock(source):
+                obj = self._run.sources.get(source)  # Its parent may have pruned it.
+                outcome = obj and sync_source(self._run, obj, control).outcome
+        finally:
+            with self._changed:
+                self._done |= {source: outcome} if outcome else {}
+                del self._active[source]
+                self._blocked.clear()
+                for other in self._active.values():
+                    other.wake.set()
+                self._start_what_can()
+                self._changed.notify_all()
+
+    def _start_what_can(self) -> None:
+        self._pending = set() if self._run.stop.is_set() else self._pending & self._run.sources.keys()
+        free = sorted(self._pending - self._active.keys())
+        ready = [source for source in free if self._can_start(source)]
+        if not ready and self._active.keys() <= self._blocked:
+            # Nothing more will happen by itself. What is left is in a cycle or lacks a dependency, and will say so.
+            roots = [s for s in free if not self._pending.intersection(graph.dependencies(self._run.sources[s]))]
+            ready = (roots or free)[:1]
+        for source in ready:
+            self._pending.remove(source)
+            self._started[source] = self._run.sources[source]["metadata"].get("generation", 0)
+            self._active[source] = Control()
+            self._queue.add(source)
+
+    def _can_start(self, source: SourceId) -> bool:
+        def busy(other: SourceId | None) -> bool:
+            return other in self._pending or other in self._active
+
+        obj = self._run.sources[source]
+        if busy(graph.parent(obj)) and source not in self._announced:
+            return False  # The parent may be about to change it, or to prune it.
+        wanted = () if self._run.preview else graph.dependencies(obj)
+        return all(not busy(each) and each in self._run.sources for each in wanted)
+
+
+class _Control(Control):
+    def __init__(self, batch: _Batch, source: SourceId, turn: Turn) -> None:
+        super().__init__(turn)
+        self._batch, self._source = batch, source
+
+    def children_applied(self, children: Sequence[Obj]) -> None:
+        self._batch.children_applied(self._source, children)
+
+    def child_health(self, child: SourceId) -> Health | None:
+        return self._batch.child_health(self._source, child)

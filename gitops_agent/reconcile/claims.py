@@ -10,8 +10,9 @@ from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.objects import Obj, Ref, dig
-from gitops_agent.model.source import Source, SourceId
+from gitops_agent.model.source import Owner, Source, SourceId
 from gitops_agent.model.validation import parse_source
+from gitops_agent.plan import graph
 from gitops_agent.plan.desired import rendered_refs
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.job import Job
@@ -32,14 +33,17 @@ class _Claim:
     """Its files have gone from the path that it last synced, as opposed to the path being mistyped."""
 
 
-def objection(job: Job, ref: Ref, owner: SourceId) -> str:
+def objection(job: Job, ref: Ref, owner: Owner) -> str:
     """Why the Source may not take `ref` from `owner`; nothing if the owner has gone, or has let go of it."""
-    both = f"it belongs to Source {owner}, and Source {job.source.id} renders it too"
+    both = f"it belongs to Source {owner}, and Source {job.source.owner} renders it too"
+    if owner.hub != job.source.hub:
+        return f"{both}; the owner is another agent's, so remove it there first"
     try:
-        obj = job.run.sources.get(owner) or job.run.memo.get(("source", owner), lambda: _read(job.run, owner))
+        source = owner.source
+        obj = job.run.sources.get(source) or job.run.memo.get(("source", source), lambda: _read(job.run, source))
     except ApiError:
         return f"{both}; this account may not read the owner, so the owner keeps it"
-    if obj is None or obj["metadata"].get("deletionTimestamp"):
+    if obj is None or _has_left(job.run, obj):
         return ""
     claim = _claim(job.run, obj)
     if claim.failure and not claim.emptied:
@@ -47,12 +51,19 @@ def objection(job: Job, ref: Ref, owner: SourceId) -> str:
     return f"{both}; remove it from one of them" if ref in claim.refs else ""
 
 
-def find_heirs(job: Job, refs: Collection[Ref]) -> dict[Ref, tuple[tuple[SourceId, ...], tuple[SourceId, ...]]]:
-    """For each object: the Sources that render it now, and those that may but cannot be rendered."""
+def find_heirs(
+    job: Job, refs: Collection[Ref], *, shallow: bool = False
+) -> dict[Ref, tuple[tuple[SourceId, ...], tuple[SourceId, ...]]]:
+    """For each object: the Sources that render it now, and those that may but cannot be rendered.
+
+    A `shallow` search also counts Sources that have left their parent, and so never leads to another search.
+    """
     heirs: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
     possible: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
     remembered = job.ledger.record.heirs
     for other, same_repository in _candidates(job) if refs else ():
+        if not shallow and _has_left(job.run, other.obj):
+            continue
         claim = _claim(job.run, other.obj)
         suspects = set(_may_hold(job, other, claim, refs) if claim.failure and same_repository else ())
         for ref in refs:
@@ -66,23 +77,48 @@ def find_heirs(job: Job, refs: Collection[Ref]) -> dict[Ref, tuple[tuple[SourceI
 def others_objects(job: Job) -> Iterator[tuple[Ref, str]]:
     """The other Sources themselves and all that they have applied, each with a description."""
     for other in _others(job):
-        yield source_ref(other.id), f"Source {other.id}"
+        if not job.source.hub:
+            yield source_ref(other.id), f"Source {other.id}"
+        if not _same_cluster(job, other):
+            continue
         yield from ((ref, f"{ref} of Source {other.id}") for ref in Job(job.run, other).ledger.record.entries)
 
 
 def _candidates(job: Job) -> Iterator[tuple[Source, bool]]:
     """The Sources of the same repository, and any other that is in this run or has been asking for an object."""
-    repository = repository_key(job.spec)
+    repository, parent = repository_key(job.spec), graph.parent(job.source.obj)
     waited_for = {heir for heirs in job.ledger.record.heirs.values() for heir in heirs}
     for other in _others(job):
         same_repository = repository_key(other.spec) == repository
         asking = condition(other.obj, "Ready").get("reason") == Reason.OWNERSHIP_CONFLICT
-        if same_repository or asking or other.id in job.run.selected or other.id in waited_for:
+        sibling = parent is not None and graph.parent(other.obj) == parent
+        related = same_repository or asking or sibling or other.id in job.run.selected or other.id in waited_for
+        if related and _same_cluster(job, other):
             yield other, same_repository
 
 
+def _same_cluster(job: Job, other: Source) -> bool:
+    if not job.spec.kube_config or not other.spec.kube_config:
+        return not job.spec.kube_config and not other.spec.kube_config
+    try:
+        return Job(job.run, other).cluster.transport.server == job.cluster.transport.server
+    except AgentError:
+        return False  # It can apply nothing.
+
+
+def _has_left(run: Run, obj: Obj) -> bool:
+    """A Source that is being deleted, or that has left its parent's render, claims nothing."""
+    if obj["metadata"].get("deletionTimestamp"):
+        return True
+    parent = run.sources.get(source) if (source := graph.parent(obj)) else None
+    if parent is None or (claim := _claim(run, parent)).failure or Ref.of(obj) in claim.refs:
+        return False
+    # It may only have moved to another parent.
+    return not find_heirs(Job(run, parse_source(parent)), [Ref.of(obj)], shallow=True)[Ref.of(obj)][0]
+
+
 def _others(job: Job) -> Iterator[Source]:
-    for other, obj in sorted(job.run.sources.items()):
+    for other, obj in sorted(dict(job.run.sources).items()):
         if other != job.source.id and not obj["metadata"].get("deletionTimestamp"):
             try:
                 yield parse_source(obj)
@@ -100,11 +136,11 @@ def _claim(run: Run, obj: Obj) -> _Claim:
         try:
             job = Job(run, parse_source(obj))
             artifact = run.inputs.fetch(job.source)
-            manifests = current_render(job, artifact).render.manifests
+            refs = rendered_refs(current_render(job, artifact).render.manifests, job.source, job.cluster.catalog)
         except AgentError as error:
             emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
             return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
-        return _Claim(rendered_refs(manifests, job.source, job.cluster.catalog), artifact=artifact)
+        return _Claim(refs, artifact=artifact)
 
     return run.memo.get(("claim", SourceId.of(obj), obj["metadata"].get("generation")), compute)
 

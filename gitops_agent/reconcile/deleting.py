@@ -2,23 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from gitops_agent.cluster.sources import set_finalizer
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.changes import Action, Change, count
+from gitops_agent.model.changes import Action, Change, Outcome, count
 from gitops_agent.model.errors import Reason, TemporaryError, listing
 from gitops_agent.model.objects import Obj, Ref
-from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plan import graph
 from gitops_agent.plan.order import Rank, deletion_order, is_built_in, rank
 from gitops_agent.plan.prune import Leftover
+from gitops_agent.reconcile.children import child_id
 from gitops_agent.reconcile.job import Job
+
+TearDown = Callable[[Job, Ref, bool], Outcome]
+"""Tears down a job's child Source, or only previews that."""
 
 _ATTEMPTS = 8
 _BUILT_IN_FINALIZERS = {"kubernetes.io/pvc-protection", "kubernetes.io/pv-protection", "foregroundDeletion", "orphan"}
 
 
-def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spare: Callable[[Obj], str]) -> None:
+def delete_all(
+    job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spare: Callable[[Obj], str], tear_down: TearDown
+) -> None:
     """`spare` gives a reason not to delete an object that has changed since it was `seen`."""
     job.stage("prune", len(going))
-    groups = deletion_order(going, lambda item: (item.ref, item.markers))
+    groups = [
+        part for group in deletion_order(going, lambda item: (item.ref, item.markers)) for part in _split(job, group)
+    ]
     lingering: list[Leftover] = []
     failed: list[Change] = []
     for number, group in enumerate(groups):
@@ -27,18 +36,21 @@ def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spa
             for item in group:
                 job.report(Change(item.ref, Action.SKIPPED, f"not deleted while {failed[0].ref} is still there"))
             continue
-        for item, change in zip(group, job.each(lambda item: _delete(job, seen[item.ref], spare), group), strict=True):
+        for item, change in zip(
+            group, job.each(lambda item: _delete(job, seen[item.ref], spare, tear_down), group), strict=True
+        ):
             if change is None:
                 lingering.append(item)
             elif _finish(job, change).action is Action.FAILED:
                 failed.append(change)
         later = {rank(each[0].ref) for each in groups[number + 1 :]}
-        if later & {Rank.WORKLOADS, Rank.DEFINITIONS}:
+        if later & {Rank.CUSTOM, Rank.WORKLOADS, Rank.DEFINITIONS} or (later and job.is_child(group[0].ref)):
             failed += _wait_gone(job, [item for item in lingering if _needs_operator(seen[item.ref])])
             lingering = [item for item in lingering if not _needs_operator(seen[item.ref])]
     if job.spec.wait:
         failed += _wait_gone(job, lingering)
     else:
+        job.unsettled |= bool(lingering)
         for item in lingering:  # It stays in the record until it is seen to have gone.
             job.report(
                 Change(item.ref, Action.SKIPPED if item.terminating else Action.DELETED, "it is still terminating")
@@ -48,19 +60,48 @@ def delete_all(job: Job, going: Sequence[Leftover], seen: Mapping[Ref, Obj], spa
         raise TemporaryError(Reason.PRUNE_FAILED, listing(f"{count(len(lines), 'deletion')} failed", lines))
 
 
+def _split(job: Job, group: list[Leftover]) -> list[list[Leftover]]:
+    """Child Sources go first, each before those that it depends on."""
+    children = {child_id(item.ref): item for item in group if job.is_child(item.ref)}
+    parts = [[children[each] for each in part] for part in graph.teardown_order(children, job.run.sources)]
+    return list(filter(None, [*parts, [item for item in group if not job.is_child(item.ref)]]))
+
+
+def _delete_child(job: Job, live: Obj, tear_down: TearDown) -> Change | None:
+    """Only a running agent acts on a finalizer, so without one the parent's sync does the child's teardown itself."""
+    ref = Ref.of(live)
+    if job.run.finalized:
+        if obj := job.run.sources.get(child_id(ref)):
+            set_finalizer(job.run.cluster, obj, present=True)
+        return None
+    job.cluster.delete(ref, uid=live["metadata"]["uid"], dry_run=True)  # The parent's own account must be allowed to.
+    outcome = tear_down(job, ref, False)
+    for change in outcome.changes:
+        if change.ref not in job.changes:
+            job.report(change)
+    return Change(ref, Action.FAILED, outcome.message) if outcome.error or outcome.held else Change(ref, Action.DELETED)
+
+
 def _needs_operator(live: Obj) -> bool:
     finalizers = set(live["metadata"].get("finalizers") or ()) - _BUILT_IN_FINALIZERS
     return bool(finalizers) or not is_built_in(Ref.of(live).group_kind)
 
 
-def _delete(job: Job, live: Obj, spare: Callable[[Obj], str]) -> Change | None:
+def _delete(job: Job, live: Obj, spare: Callable[[Obj], str], tear_down: TearDown) -> Change | None:
     """None if the object lingers. The preconditions make sure that what is deleted is what was judged."""
     ref, uid = Ref.of(live), live["metadata"]["uid"]
+    if job.is_child(ref) and (fresh := job.run.cluster.get(ref, metadata_only=True)):
+        # Its teardown has no precondition to fall back on.
+        if fresh["metadata"]["uid"] != uid or not job.owns(fresh) or spare(fresh):
+            return Change(ref, Action.SKIPPED, spare(fresh) or "someone else has taken it over")
+        live = fresh
     for _ in range(_ATTEMPTS):
         job.check()
-        if live["metadata"].get("deletionTimestamp"):
-            return None
         try:
+            if job.is_child(ref) and (done := _delete_child(job, live, tear_down)):
+                return done
+            if live["metadata"].get("deletionTimestamp"):
+                return None
             try:
                 version, policy = live["metadata"]["resourceVersion"], job.spec.propagation_policy
                 left = job.cluster.delete(ref, uid=uid, version=version, propagation=policy)
@@ -73,7 +114,7 @@ def _delete(job: Job, live: Obj, spare: Callable[[Obj], str]) -> Change | None:
             return Change(ref, Action.FAILED, error.message)
         if now is None:
             return Change(ref, Action.DELETED)
-        if now["metadata"]["uid"] != uid or applied_for(now) != job.source.id:
+        if now["metadata"]["uid"] != uid or not job.owns(now):
             return Change(ref, Action.SKIPPED, "someone else has taken it over")
         if why := spare(now):
             return Change(ref, Action.SKIPPED, why)
@@ -84,7 +125,7 @@ def _delete(job: Job, live: Obj, spare: Callable[[Obj], str]) -> Change | None:
 def _wait_gone(job: Job, items: Sequence[Leftover]) -> list[Change]:
     """The failures of those that are stuck."""
     stuck: list[tuple[Leftover, Obj]] = []
-    for _ in job.polls(job.source.timeout) if items else ():
+    for _ in job.polls(job.source.timeout, yielding=True) if items else ():
         found = zip(items, job.each(lambda item: _look(job, item), items), strict=True)
         stuck = []
         for item, live in found:

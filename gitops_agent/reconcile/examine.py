@@ -5,7 +5,7 @@ from dataclasses import replace
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action
 from gitops_agent.model.errors import Reason
-from gitops_agent.model.markers import APPLY, owner_labels
+from gitops_agent.model.markers import APPLY, owner_labels, read_markers
 from gitops_agent.model.objects import CRD, Obj, Ref, labels
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import crds, evidence, ignore, rejections
@@ -22,6 +22,7 @@ from gitops_agent.plan.intent import (
     refused,
 )
 from gitops_agent.plan.takeover import Takeover, after_takeover, plan_takeover, replacement
+from gitops_agent.reconcile.children import escalation
 from gitops_agent.reconcile.claims import objection
 from gitops_agent.reconcile.job import Job
 
@@ -30,6 +31,9 @@ def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
     """The intent, where the live object's metadata is enough to know it."""
     entry = job.ledger.record.entries.get(item.ref)
     if why := reason_to_skip(item, live, job.spec, job.now):
+        if live and (markers := read_markers(live, job.spec.selectors)).paused_until and markers.paused(job.now):
+            job.unsettled = True
+            job.sync_again_at(markers.paused_until)
         return Intent(item, Action.SKIPPED, why)
     if live and item.markers.apply == "if-not-present":
         return _already_present(job, item, live, entry)
@@ -38,16 +42,18 @@ def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
     if live is None:
         if has_run(item, entry):
             return Intent(item, Action.UNCHANGED, "it has run, and its time to live is over", entry=entry)
+        if why := escalation(job, item.obj):
+            return Intent(item, Action.FAILED, why)
         return Intent(item, Action.CREATED, body=ignore.for_creation(request_body(item)))
     owner = evidence.applied_for(live)
-    if owner not in (None, job.source.id) and (why := objection(job, item.ref, owner)):
+    if owner not in (None, job.source.owner) and (why := objection(job, item.ref, owner)):
         if is_chart_crd(item):
             return Intent(
                 item, Action.SKIPPED, f"left out: it is shared with Source {owner}, which looks after it", live=live
             )
         return Intent(item, Action.FAILED, why, reason=Reason.OWNERSHIP_CONFLICT)
     as_left = entry and entry.digest == item.digest and evidence.untouched(live, entry.fingerprint)
-    if as_left and not job.refresh and owner == job.source.id and not takeover_for(job, item, item.obj, live, set()):
+    if as_left and not job.refresh and owner == job.source.owner and not takeover_for(job, item, item.obj, live, set()):
         return Intent(item, Action.UNCHANGED, entry=entry)
     return None
 
@@ -91,10 +97,10 @@ def _already_present(job: Job, item: Desired, live: Obj, entry: Entry | None) ->
     """It is not updated, but it still changes hands when it moves, and its health still counts."""
     owner = evidence.applied_for(live)
     why = f"it exists, and is marked {APPLY}: if-not-present"
-    if owner == job.source.id:
+    if owner == job.source.owner:
         return Intent(item, Action.SKIPPED, why, entry=entry)
     if evidence.is_original(live) and (owner is None or not objection(job, item.ref, owner)):
-        labelled = live | {"metadata": live["metadata"] | {"labels": labels(live) | owner_labels(job.source.id)}}
+        labelled = live | {"metadata": live["metadata"] | {"labels": labels(live) | owner_labels(job.source.owner)}}
         return Intent(item, Action.CONFIGURED, "only its owner changes", item.obj, live, labelled, relabel=True)
     return Intent(item, Action.SKIPPED, why)
 
@@ -104,6 +110,8 @@ def _compare(job: Job, item: Desired, live: Obj) -> Intent:
     if is_crd and (why := crds.dropped_versions(item.obj, live)):
         return invalid(item, why)
     body, ignored = ignore.for_update(request_body(item), live, job.spec)
+    if why := escalation(job, body):
+        return Intent(item, Action.FAILED, why)
     takeover = takeover_for(job, item, body, live, ignored)
     try:
         expected = _after_takeover(job, body, live, takeover) if takeover else job.cluster.apply(body, dry_run=True)
@@ -111,7 +119,7 @@ def _compare(job: Job, item: Desired, live: Obj) -> Intent:
         if rejections.is_immutable(error):
             return _recreation(job, item, live, error)
         raise
-    if takeover or differs(live, expected) or evidence.applied_for(live) != job.source.id:
+    if takeover or differs(live, expected) or not job.owns(live):
         note = crds.crd_difference(live, expected) if is_crd else ""
         return Intent(item, Action.CONFIGURED, note, body, live, expected, takeover)
     owns_all = evidence.our_fields(expected) <= evidence.our_fields(live)

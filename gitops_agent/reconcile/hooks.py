@@ -124,7 +124,7 @@ class Hooks:
             live = job.cluster.get(ref, hook.body["apiVersion"])
             if live and ref in self._ordinary:
                 return None
-            if live and (why := objection_to(live, job.source.id)):
+            if live and (why := objection_to(live, job.source.owner)):
                 raise _HookFailed(event, hook, why)
             ending = live and live["metadata"].get("deletionTimestamp")
             if live and not ending and annotations(live).get(HOOK_RUN) == hook.run and not _has_failed(hook, live):

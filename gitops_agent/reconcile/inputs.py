@@ -37,7 +37,8 @@ class Machine:
 class Inputs:
     """One poll: each remote and each referenced object is read once. Close it, so that the cache can be trimmed."""
 
-    def __init__(self, machine: Machine, lookup: Callable[[Ref], Obj | None]) -> None:
+    def __init__(self, machine: Machine, lookup: Callable[[Source, Ref], Obj | None]) -> None:
+        self.limits = machine.limits
         self._machine = machine
         self._lookup = lookup
         self._fetcher = Fetcher(
@@ -84,7 +85,7 @@ class Inputs:
         )
 
     def reader(self, source: Source) -> ReadData:
-        return partial(self._read, source.id.namespace)
+        return partial(self._read, source)
 
     def use_local(self, folder: Path, sources: Sequence[Obj]) -> None:
         """The folder stands in for the repository that it is a clone of, or else for the only one there is."""
@@ -99,9 +100,9 @@ class Inputs:
             )
         self._local = {_line(spec): folder.resolve() for spec in specs if repository_key(spec) in repositories}
 
-    def _read(self, namespace: str, kind: DataKind, name: str) -> Mapping[str, bytes] | None:
-        ref = Ref("", kind, namespace, name)
-        obj = self._memo.get(ref, lambda: self._lookup(ref))
+    def _read(self, source: Source, kind: DataKind, name: str) -> Mapping[str, bytes] | None:
+        ref = Ref("", kind, source.id.namespace, name)
+        obj = self._memo.get((ref, source.spec.service_account_name), lambda: self._lookup(source, ref))
         return None if obj is None else data_of(obj)
 
 

@@ -1,15 +1,18 @@
 """One sync of one Source: what its steps share, and the ways in which they work, wait and report."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import wait
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.changes import Change
 from gitops_agent.model.errors import Reason, TemporaryError
-from gitops_agent.model.objects import Ref
-from gitops_agent.model.source import Source
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.source import SOURCE, Source
+from gitops_agent.plan.evidence import applied_for
+from gitops_agent.reconcile.control import Control, Superseded
 from gitops_agent.reconcile.ledger import Ledger
 from gitops_agent.reconcile.run import Run
 
@@ -17,22 +20,36 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_REQUESTS_AT_ONCE = 8
 
 
 class Job:
-    def __init__(self, run: Run, source: Source) -> None:
+    def __init__(self, run: Run, source: Source, control: Control | None = None) -> None:
         self.run = run
-        self.source = source
+        self.source = run.targets.resolve(source)
         self.spec = source.spec
-        self.cluster = run.cluster
+        self.control = control or Control()
         self.now = datetime.now(UTC)
+        self.refresh = run.refresh and source.id in run.selected
         self.revision = ""
+        self.inputs = ""
+        """The digest of what is rendered, once that is known."""
         self.changes: dict[Ref, Change] = {}
         self.warnings: list[str] = []
         self.notices: list[str] = []
         self.hooks: list[str] = []
-        self.refresh = run.refresh and source.id in run.selected
+        self.unsettled = False
+        """Something is left to do that no watch would tell of."""
+        self.due: datetime | None = None
+        """When the next sync is needed, even if nothing changes."""
         self._ledger: Ledger | None = None
+        self._cluster: Cluster | None = None
+
+    @property
+    def cluster(self) -> Cluster:
+        """Where the objects go, as the Source's own identity. The agent's records are in `run.cluster`."""
+        self._cluster = self._cluster or self.run.targets.target(self.source, self.run.inputs.reader(self.source))
+        return self._cluster
 
     @property
     def ledger(self) -> Ledger:
@@ -42,6 +59,16 @@ class Job:
     @property
     def has_ledger(self) -> bool:
         return self._ledger is not None
+
+    def owns(self, live: Obj) -> bool:
+        return applied_for(live) == self.source.owner
+
+    def is_child(self, ref: Ref) -> bool:
+        """A Source that is applied to another cluster is that cluster's business."""
+        return ref.group_kind == SOURCE and not self.source.hub
+
+    def sync_again_at(self, when: datetime) -> None:
+        self.due = min(when, self.due or when)
 
     def stage(self, name: str, total: int = 0) -> None:
         self.check()
@@ -55,31 +82,60 @@ class Job:
 
     def check(self) -> None:
         """Called before each write and during each wait."""
+        self.control.alive()
         if self.run.stop.is_set():
             raise TemporaryError(Reason.INTERRUPTED, "the sync was interrupted; the next one carries on from here")
-        if not self.run.may_write():
-            raise TemporaryError(Reason.INTERRUPTED, "the agent could not renew its Lease, so it stopped writing")
+        if not self.run.may_write(self.source.id):
+            raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Do requests concurrently. Nothing is still under way when this returns or raises."""
-        todo = list(items)
-        if len(todo) <= 1:
-            return [work(item) for item in todo]
-        futures = [self.run.requests.submit(work, item) for item in todo]
-        try:
-            return [future.result() for future in futures]
-        finally:
-            wait([future for future in futures if not future.cancel()])
+        """Do requests concurrently, on threads of this sync's own, so that a slow server holds up no other.
 
-    def polls(self, seconds: float) -> Iterator[None]:
-        """Yields at once, then after growing pauses, and a last time when `seconds` are up."""
+        Nothing is still under way when this returns or raises.
+        """
+        todo = list(enumerate(items))
+        results: list[Any] = [None] * len(todo)
+        errors: list[Exception] = []
+        remaining = iter(todo)
+
+        def drain() -> None:
+            for index, item in remaining:
+                if errors:
+                    return
+                try:
+                    results[index] = work(item)
+                except Exception as error:
+                    errors.append(error)
+
+        helpers = [threading.Thread(target=drain, daemon=True) for _ in range(min(len(todo), _REQUESTS_AT_ONCE) - 1)]
+        for helper in helpers:
+            helper.start()
+        drain()
+        for helper in helpers:
+            helper.join()
+        if errors:
+            raise errors[0]
+        return results
+
+    def polls(self, seconds: float, *, yielding: bool = False) -> Iterator[None]:
+        """Yields at once, then after growing pauses, and a last time when `seconds` are up.
+
+        A `yielding` wait gives way to a newer revision. No wait holds a worker.
+        """
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         yield
-        while (left := deadline - time.monotonic()) > 0:
-            self.run.stop.wait(min(pause, left))
-            self.check()
-            pause = min(pause * 1.4, _LONGEST_PAUSE)
-            yield
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                self.control.step_aside()
+                if self.control.wake.wait(min(pause, left)):
+                    self.control.wake.clear()
+                self.check()
+                if yielding and self.control.superseded(self.inputs):
+                    raise Superseded
+                pause = min(pause * 1.4, _LONGEST_PAUSE)
+                yield
+        finally:
+            self.control.step_in()
 
     def delete_and_wait(self, ref: Ref, uid: str, *, version: str = "", propagation: str = "Background") -> bool:
         """Make way for an object of the same name. False if the old one is still there when the time is up."""

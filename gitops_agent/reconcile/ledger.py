@@ -5,6 +5,7 @@ from gitops_agent.cluster.vault import Vault, digest_of
 from gitops_agent.model.markers import APPROVED_HOLDS
 from gitops_agent.model.objects import Ref, annotations
 from gitops_agent.model.record import Entry, Hold, Record
+from gitops_agent.model.report import REPORT
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
 from gitops_agent.plan.conditions import held_in
@@ -74,11 +75,8 @@ class Ledger:
             self._vault.write(_RECORD, data)
             self._stored = data
         if self._dropped:
-            self._vault.keep_only({_RECORD, *map(_item, self.record.snapshots)})
+            self._vault.keep_only({_RECORD, REPORT, *map(_item, self.record.snapshots)})
             self._dropped = False
-
-    def erase(self) -> None:
-        self._vault.keep_only(())
 
     def _distrust(self) -> None:
         record = self.record

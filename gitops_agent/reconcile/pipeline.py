@@ -1,10 +1,16 @@
 """One sync of one Source, from start to end."""
 
+import contextlib
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
 
+from gitops_agent.model.catalog import Catalog
 from gitops_agent.model.changes import Outcome
-from gitops_agent.model.errors import AgentError
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.durations import parse_duration
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
+from gitops_agent.model.objects import GroupKind, Obj, dig
 from gitops_agent.model.record import Entry
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.validation import parse_source
@@ -12,6 +18,8 @@ from gitops_agent.plan.desired import desired_objects
 from gitops_agent.plan.health_checks import compile_checks
 from gitops_agent.plan.intent import Intent
 from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
+from gitops_agent.reconcile.control import Control, Superseded
+from gitops_agent.reconcile.dependencies import refuse_cycle, require_dependencies
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import plan_apply
@@ -20,34 +28,52 @@ from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.survey import take_survey
+from gitops_agent.reconcile.teardown import tear_down_child
 from gitops_agent.reconcile.waiting import wait_healthy
 
+_SLOW_FETCH = 2
+_DISCOVERY_AGE = 60
 
-def sync_source(run: Run, obj: Obj) -> Outcome:
+
+class Ending(NamedTuple):
+    outcome: Outcome | None
+    """None if the sync gave way to a newer one."""
+    job: Job | None
+
+
+def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
     """Never raises: a failure is the outcome's error, and the Source's status."""
     status, job, error = Status(run, obj), None, None
+    if dig(obj, "spec", "suspend") and not run.with_suspended:
+        return Ending(status.suspended(), None)
     try:
-        job = Job(run, parse_source(obj))
+        job = Job(run, parse_source(obj), control)
         status.begin()
         _sync(job, status)
+    except Superseded:
+        assert job
+        with contextlib.suppress(AgentError):
+            status.keep_record(job)
+        return Ending(None, job)
     except Exception as caught:
         error = AgentError.of(caught)
     outcome = status.end(job, error)
     run.observer.finished(outcome)
-    return outcome
+    return Ending(outcome, job)
 
 
 def _sync(job: Job, status: Status) -> None:
     """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
-    compile_checks(job.spec.health_checks)
-
-    job.stage("fetch")
-    artifact = job.run.inputs.fetch(job.source)
-    job.revision = artifact.revision
+    _check_spec(job)
+    artifact = _fetch(job)
+    require_dependencies(job)
+    if job.control.already_done(job.inputs):
+        return
 
     job.stage("render")
+    job.cluster.rediscover(_DISCOVERY_AGE)
     snapshot = current_render(job, artifact)
-    desired = desired_objects(snapshot.render.manifests, job.source, job.cluster.catalog)
+    desired = desired_objects(snapshot.render.manifests, job.source, _catalog_for(job, snapshot))
     rendered = {item.ref for item in desired}
     hooks = Hooks(job, snapshot, rendered)
 
@@ -66,8 +92,33 @@ def _sync(job: Job, status: Status) -> None:
             wait_healthy(job, applied)
         hooks.after_health()
 
-    prune(job, {intent.item.ref for intent in applied}, survey)
+    prune(job, {intent.item.ref for intent in applied}, survey, tear_down_child)
     job.ledger.note_success(len(desired), job.spec.path)
+
+
+def _check_spec(job: Job) -> None:
+    compile_checks(job.spec.health_checks)
+    refuse_cycle(job)
+    if parse_duration(job.spec.interval) < (shortest := job.run.inputs.limits.min_interval):
+        message = f"spec.interval is under the limit of {shortest:g}s; lower that with --min-interval"
+        raise PermanentError(Reason.LIMIT_EXCEEDED, message)
+
+
+def _fetch(job: Job) -> Artifact:
+    job.stage("fetch")
+    job.control.step_aside(after=_SLOW_FETCH)  # A remote that hangs must not keep a worker from the others.
+    artifact = job.run.inputs.fetch(job.source)
+    job.control.step_in()
+    job.revision = artifact.revision
+    job.inputs = job.run.inputs.digest(job.source, artifact)
+    return artifact
+
+
+def _catalog_for(job: Job, snapshot: Snapshot) -> Catalog:
+    """A kind that seems unknown may have been installed since the cluster was last asked."""
+    catalog, kinds = job.cluster.catalog, {(m.obj["apiVersion"], m.obj["kind"]) for m in snapshot.render.manifests}
+    known = all(catalog.find(GroupKind("", kind), version) for version, kind in kinds)
+    return catalog if known else job.cluster.rediscover((datetime.now(UTC) - job.now).total_seconds())
 
 
 def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence[Intent], hooks: Hooks) -> None:

@@ -10,8 +10,9 @@ from gitops_agent.model.markers import APPLY, PRUNE, read_markers
 from gitops_agent.model.objects import NAMESPACE, Obj, Ref
 from gitops_agent.plan.intent import Intent
 from gitops_agent.plan.prune import Leftover, Occupant, Situation, Verdict, judge_leftovers, reason_to_stay
+from gitops_agent.reconcile.children import objects_below
 from gitops_agent.reconcile.claims import find_heirs, others_objects
-from gitops_agent.reconcile.deleting import delete_all
+from gitops_agent.reconcile.deleting import TearDown, delete_all
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.survey import Survey
 
@@ -33,9 +34,9 @@ def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
             record.kept[ref] = marker
 
 
-def prune(job: Job, rendered: Collection[Ref], survey: Survey) -> None:
+def prune(job: Job, rendered: Collection[Ref], survey: Survey, tear_down: TearDown) -> None:
     at = situation(job, survey)
-    carry_out_verdicts(job, plan_prune(job, rendered, survey, at), survey, at)
+    carry_out_verdicts(job, plan_prune(job, rendered, survey, at, tear_down), survey, at, tear_down)
     if job.spec.prune:
         job.warnings += [f"pruning is incomplete: cannot list {kind}: {why}" for kind, why in survey.unlisted.items()]
 
@@ -47,7 +48,9 @@ def situation(job: Job, survey: Survey) -> Situation:
     return Situation(job.spec, job.now, record.size or len(survey.owned), dict(record.holds), approved, next_serial)
 
 
-def plan_prune(job: Job, rendered: Collection[Ref], survey: Survey, at: Situation) -> list[Verdict]:
+def plan_prune(
+    job: Job, rendered: Collection[Ref], survey: Survey, at: Situation, tear_down: TearDown
+) -> list[Verdict]:
     for ref in list(job.ledger.record.entries):
         if ref not in rendered and ref not in survey.owned and ref.group_kind in survey.listed:
             job.ledger.forget(ref)
@@ -59,6 +62,12 @@ def plan_prune(job: Job, rendered: Collection[Ref], survey: Survey, at: Situatio
     for index, item in enumerate(leftovers):
         if item.ref in heirs:
             leftovers[index] = replace(item, heirs=heirs[item.ref][0], possible_heirs=heirs[item.ref][1])
+        if item.ref in heirs and job.is_child(item.ref) and not at.teardown:
+            below = tear_down(job, item.ref, True).changes
+            weight = 1 + sum(change.action is Action.DELETED for change in below)
+            leftovers[index] = replace(leftovers[index], weight=weight)
+    if heirs and not at.teardown:
+        at = replace(at, size=at.size + objects_below(job, survey.owned))
     return judge_leftovers(leftovers, at, _occupant(job, rendered, at))
 
 
@@ -70,11 +79,15 @@ def as_leftover(job: Job, live: Obj) -> Leftover:
     keep = markers.keep or remembered
     if job.spec.create_namespace and ref == Ref(*NAMESPACE, "", job.source.target_namespace):
         keep = keep or "spec.createNamespace"
+    if ref == source_ref(job.source.id) and job.is_child(ref):
+        keep = keep or "being this Source itself"
     meta = live["metadata"]
     return Leftover(ref, meta["uid"], replace(markers, keep=keep), terminating=bool(meta.get("deletionTimestamp")))
 
 
-def carry_out_verdicts(job: Job, verdicts: Sequence[Verdict], survey: Survey, at: Situation) -> None:
+def carry_out_verdicts(
+    job: Job, verdicts: Sequence[Verdict], survey: Survey, at: Situation, tear_down: TearDown
+) -> None:
     record = job.ledger.record
     for verdict in verdicts:
         item = verdict.leftover
@@ -85,19 +98,23 @@ def carry_out_verdicts(job: Job, verdicts: Sequence[Verdict], survey: Survey, at
             record.hold_serial = max(record.hold_serial, verdict.hold.serial)
         if item.heirs or item.possible_heirs:
             record.heirs[item.ref] = item.heirs + item.possible_heirs
+        job.unsettled |= bool(item.heirs or item.terminating or item.markers.paused(job.now) or verdict.hold)
+        if job.run.preview and job.is_child(item.ref) and verdict.action is Action.DELETED:
+            for change in tear_down(job, item.ref, True).changes:
+                job.report(change)
         if job.run.preview and verdict.action is not Action.SKIPPED:
             job.report(Change(item.ref, verdict.action, verdict.reason, before=job.cluster.get(item.ref)))
         elif verdict.action is not Action.DELETED:
             job.report(Change(item.ref, verdict.action, verdict.reason))
     if not job.run.preview and (going := [v.leftover for v in verdicts if v.action is Action.DELETED]):
-        delete_all(job, going, survey.owned, lambda live: reason_to_stay(as_leftover(job, live), at))
+        delete_all(job, going, survey.owned, lambda live: reason_to_stay(as_leftover(job, live), at), tear_down)
 
 
 def _occupant(job: Job, rendered: Collection[Ref], at: Situation) -> Occupant:
     @cache
     def residents() -> list[tuple[Ref, str]]:
         own = [(ref, str(ref)) for ref in (*rendered, *job.ledger.record.entries)]
-        itself = [] if at.teardown else [(source_ref(job.source.id), "this Source")]
+        itself = [] if at.teardown or job.source.hub else [(source_ref(job.source.id), "this Source")]
         return [*own, *itself, *others_objects(job)]
 
     def occupant(container: Ref, going: frozenset[Ref]) -> str:

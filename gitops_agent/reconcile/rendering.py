@@ -9,14 +9,13 @@ from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.plan import generated
 from gitops_agent.plan.desired import desired_objects, secret_values
-from gitops_agent.plan.evidence import applied_for
 from gitops_agent.reconcile.job import Job
 from gitops_agent.render.renderer import render
 from gitops_agent.system.redaction import conceal
 
 
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
-    inputs = job.run.inputs.digest(job.source, artifact)
+    inputs = job.inputs or job.run.inputs.digest(job.source, artifact)
     snapshot = _Renderer(job, artifact, inputs).current()
     conceal_secrets([manifest.obj for manifest in (*snapshot.render.manifests, *snapshot.render.hooks)])
     return snapshot
@@ -82,7 +81,7 @@ class _Renderer:
             if error.status != 404:
                 raise
             return None
-        return generated.as_manifest(live) if live and applied_for(live) == job.source.id else None
+        return generated.as_manifest(live) if live and job.owns(live) else None
 
     def _render(self, release: str, is_upgrade: bool) -> Snapshot:
         job = self._job

@@ -1,18 +1,16 @@
 """What the syncs of one run share."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 
 from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.targets import Targets
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.source import SourceId
 from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.system.memo import Memo
-
-_REQUESTS_AT_ONCE = 8
 
 
 class Observer:
@@ -30,17 +28,34 @@ class Observer:
 
 @dataclass
 class Run:
-    cluster: Cluster
+    targets: Targets
     inputs: Inputs
-    sources: dict[SourceId, Obj]
+    sources: MutableMapping[SourceId, Obj]
     """Every Source that is known, not only those being synced: any of them may claim an object."""
     selected: set[SourceId] = field(default_factory=set)
     preview: bool = False
     """Write nothing."""
     refresh: bool = False
     """Render the selected Sources again, and compare every object, whatever is stored."""
+    with_suspended: bool = False
+    """Preview suspended Sources too."""
+    finalized: bool = False
+    """A running agent tears down a Source that is deleted. Otherwise whoever deletes one has to."""
+    above: tuple[SourceId, ...] = ()
+    """The parents whose teardown has led to this one."""
     observer: Observer = field(default_factory=Observer)
-    may_write: Callable[[], bool] = lambda: True
+    may_write: Callable[[SourceId], bool] = lambda _source: True
     stop: threading.Event = field(default_factory=threading.Event)
     memo: Memo = field(default_factory=Memo)
-    requests: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(_REQUESTS_AT_ONCE))
+
+    @property
+    def cluster(self) -> Cluster:
+        """The Sources' own cluster, as the agent."""
+        return self.targets.home
+
+    def remember(self, obj: Obj) -> None:
+        self.sources[SourceId.of(obj)] = obj
+
+    def lock(self, source: SourceId) -> "threading.RLock":
+        """Keeps a parent from tearing down a child in the middle of its sync."""
+        return self.memo.get(("lock", source), threading.RLock)

@@ -1,14 +1,18 @@
 """The one place where a Source's status is written, and where an error becomes an outcome."""
 
+import contextlib
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import write_status
+from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.markers import REPORT_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.objects import Obj, annotations, dig
+from gitops_agent.model.report import REPORT, encode_report
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import conditions
 from gitops_agent.reconcile.job import Job
@@ -43,12 +47,26 @@ class Status:
         status, changes = self._current | _digests(job), list(job.changes.values())
         self._write(conditions.deleting(status, self._generation, redact(message), changes, datetime.now(UTC)))
 
+    def suspended(self) -> Outcome:
+        status = conditions.suspended(self._current, self._generation, datetime.now(UTC))
+        with contextlib.suppress(AgentError):
+            self._write(status | self._handled())
+        source, revision = SourceId.of(self._obj), status.get("lastAppliedRevision", "")
+        message = f"Not synced, as it is suspended; `agent resume -n {source.namespace} {source.name}` undoes that"
+        return Outcome(
+            source, revision, message=message, notices=(message,), standing=status.get("state", "Processing")
+        )
+
+    def keep_record(self, job: Job) -> None:
+        job.ledger.save()
+        self._write(self._current | _digests(job))
+
     def end(self, job: Job | None, error: AgentError | None) -> Outcome:
         outcome = outcome_of(SourceId.of(self._obj), job, error)
-        if self._run.preview or not self._run.may_write():
+        if self._run.preview or not self._run.may_write(outcome.source):
             return outcome
         try:
-            status, held = self._current, list(outcome.changes)
+            status, held = self._current | self._handled(), list(outcome.changes)
             if job and job.has_ledger:
                 job.ledger.save()
                 status = status | _digests(job)
@@ -58,23 +76,49 @@ class Status:
                     ]
             elif error:
                 held = conditions.held_in(status)
-            self._write(conditions.finished(status, self._generation, outcome, held, datetime.now(UTC)))
+            self._report(outcome)
+            now = datetime.now(UTC)
+            if error and error.reason is Reason.DEPENDENCY_NOT_READY and self._run.finalized:
+                # A running agent will get to it, so this is no failure.
+                self._write(conditions.processing(status, self._generation, outcome.revision, now, outcome.message))
+                return replace(outcome, standing="Processing")
+            self._write(conditions.finished(status, self._generation, outcome, held, now))
         except AgentError as failure:
             if not error:
                 message = redact(f"{outcome.message}, but cannot record that: {failure.message}")
                 return replace(outcome, error=failure, message=message)
         return outcome
 
+    def _handled(self) -> Obj:
+        request = annotations(self._obj).get(SYNC_REQUESTED)
+        return {"lastHandledSyncRequest": request[:256]} if request else {}
+
+    def _report(self, outcome: Outcome) -> None:
+        if self._run.finalized and (request := wanted_with_sync(self._obj, REPORT_REQUESTED)):
+            Vault(self._run.cluster, outcome.source).write(REPORT, encode_report(request, outcome))
+
     def _write(self, status: Obj) -> None:
         if self._run.preview or status == self._current:
             return
         try:
-            write_status(self._run.cluster, self._obj | {"status": self._current}, status)
+            self._run.remember(write_status(self._run.cluster, self._obj | {"status": self._current}, status))
         except ApiError as error:
             if error.status == 404 or "metadata.uid" in error.message:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
         self._current = status
+
+
+def open_request(obj: Obj) -> str:
+    """The text of a sync request that has not been handled."""
+    request = annotations(obj).get(SYNC_REQUESTED, "")[:256]
+    return request if request != dig(obj, "status", "lastHandledSyncRequest") else ""
+
+
+def wanted_with_sync(obj: Obj, annotation: str) -> str:
+    """The open sync request, if the annotation goes with it."""
+    request = open_request(obj)
+    return request if annotations(obj).get(annotation) == request else ""
 
 
 def outcome_of(source: SourceId, job: Job | None, error: AgentError | None) -> Outcome:

@@ -7,10 +7,10 @@ from itertools import islice
 
 from gitops_agent.cluster.client import selector
 from gitops_agent.model.api_error import ApiError, KindNotServed
-from gitops_agent.model.markers import owner_labels
+from gitops_agent.model.markers import OWNER_HUB, owner_labels
 from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
 from gitops_agent.model.record import Entry
-from gitops_agent.plan.evidence import applied_for, is_original
+from gitops_agent.plan.evidence import is_original
 from gitops_agent.reconcile.job import Job
 
 _WORTH_A_LIST = 4
@@ -43,7 +43,7 @@ def list_labelled(job: Job, kind: GroupKind, namespaces: Collection[str], *, met
     """The objects with the Source's labels. An account that may not look everywhere looks in `namespaces`."""
 
     def within(namespace: str) -> list[Obj]:
-        mine = selector(owner_labels(job.source.id))
+        mine = selector(owner_labels(job.source.owner)) + ("" if job.source.hub else f",!{OWNER_HUB}")
         return list(job.cluster.list(kind, namespace, labels=mine, metadata_only=metadata_only))
 
     if len(namespaces) == 1 and job.ledger.complete:
@@ -87,9 +87,7 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
         survey.listed.add(kind)
         for live in found:
             survey.seen[ref := Ref.of(live)] = live
-            if applied_for(live) == job.source.id and (
-                ref in ledger.record.entries or (not ledger.complete and is_original(live))
-            ):
+            if job.owns(live) and (ref in ledger.record.entries or (not ledger.complete and is_original(live))):
                 survey.owned[ref] = live
                 ledger.record.entries.setdefault(ref, Entry())
     ledger.complete = True

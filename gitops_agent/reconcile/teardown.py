@@ -1,33 +1,42 @@
 """Deletes a Source with its objects, and lets go of those that stay."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import replace
 
-from gitops_agent.cluster.sources import source_ref
+from gitops_agent.cluster.sources import set_finalizer, source_ref
+from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import OWNER_NAME, OWNER_NAMESPACE
-from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.markers import OWNER_LABELS
+from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
-from gitops_agent.plan.evidence import applied_for
 from gitops_agent.plan.hooks import Event
+from gitops_agent.reconcile.children import child_id
+from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situation
-from gitops_agent.reconcile.run import Run
+from gitops_agent.reconcile.run import Observer, Run
 from gitops_agent.reconcile.status import Status, outcome_of
 from gitops_agent.reconcile.survey import take_survey
 
 
 def tear_down(
-    run: Run, obj: Obj, *, purge: bool = False, hooks: bool = True, confirmed: Collection[Ref] | None = None
+    run: Run,
+    obj: Obj,
+    control: Control | None = None,
+    *,
+    purge: bool = False,
+    hooks: bool = True,
+    confirmed: Collection[Ref] | None = None,
 ) -> Outcome:
     """`confirmed` is what a person has agreed to lose. The Source stays while anything fails or is held."""
     status, job, error = Status(run, obj), None, None
     try:
-        job = Job(run, parse_source(obj))
+        job = Job(run, parse_source(obj), control)
         _tear_down(job, status, purge, hooks, confirmed)
     except Exception as caught:
         error = AgentError.of(caught)
@@ -37,14 +46,33 @@ def tear_down(
     if not error:
         waits = "Not deleted yet: run `agent approve`, or mend the Source that cannot be rendered, and delete again"
         outcome = replace(outcome, message=waits if outcome.held else "Deleted")
-    if job and job.has_ledger and (error or outcome.held) and not run.preview and run.may_write():
-        try:
+    if job and (error or outcome.held) and not run.preview and run.may_write(job.source.id):
+        with contextlib.suppress(AgentError):  # The outcome already says what matters more.
             job.ledger.save()
             status.deleting(job, outcome.message)
-        except AgentError:
-            pass  # The outcome already says what matters more.
     run.observer.finished(outcome)
     return outcome
+
+
+def tear_down_child(parent: Job, ref: Ref, preview: bool) -> Outcome:
+    child = child_id(ref)
+    if child in parent.run.above or (obj := parent.run.cluster.get(ref)) is None:
+        return Outcome(child)
+    run = replace(parent.run, preview=preview, observer=Observer(), above=(*parent.run.above, parent.source.id))
+    with contextlib.nullcontext() if preview else run.lock(child):
+        if not dig(obj, "spec", "suspend"):
+            return tear_down(run, obj)
+        if not preview:
+            orphan(run, obj)
+        return Outcome(child)
+
+
+def orphan(run: Run, obj: Obj) -> None:
+    """Delete only the Source. Its objects lose their owner labels, as far as they can be reached."""
+    with contextlib.suppress(AgentError):
+        job = Job(run, parse_source(obj))
+        job.each(lambda ref: _release(job, ref), take_survey(job, ()).owned)
+    _remove(run, obj)
 
 
 def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirmed: Collection[Ref] | None) -> None:
@@ -54,27 +82,36 @@ def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirme
         advice = "To delete the Source and leave its objects, set deletionPolicy: Orphan"
         raise TemporaryError(Reason.PRUNE_INCOMPLETE, f"cannot list {kind}: {why}. {advice}")
     at = replace(situation(job, survey), teardown=True, purge=purge)
-    verdicts = plan_prune(job, (), survey, at)
+    verdicts = plan_prune(job, (), survey, at, tear_down_child)
     going = {verdict.leftover.ref for verdict in verdicts if verdict.action is Action.DELETED}
     if confirmed is not None and (news := going.difference(confirmed)):
         raise TemporaryError(Reason.INTERRUPTED, f"{min(news)} would go too, which was not shown; run this again")
-    status.deleting(job, "Deleting the objects")
+    if dig(job.source.obj, "status", "state") != "Deleting":
+        status.deleting(job, "Deleting the objects")
     held = any(verdict.action is Action.HELD for verdict in verdicts)
-    snapshot = (
-        job.ledger.trusted_snapshot() if with_hooks and job.spec.deletion_policy == "Delete" and not held else None
-    )
+    with_hooks &= job.spec.deletion_policy == "Delete" and not held
+    snapshot = job.ledger.trusted_snapshot() if with_hooks else None
     hooks = Hooks(job, snapshot, survey.owned.keys() - going) if snapshot else None
     if hooks:
         hooks.at_deletion(Event.PRE_DELETE)
-    carry_out_verdicts(job, verdicts, survey, at)
+    carry_out_verdicts(job, verdicts, survey, at, tear_down_child)
     if hooks:
         hooks.at_deletion(Event.POST_DELETE)
     if job.run.preview or held:
         return
     job.each(lambda ref: _release(job, ref), [ref for ref in survey.owned if ref not in going])
     job.check()
-    job.ledger.erase()
-    job.run.cluster.delete(source_ref(job.source.id), uid=job.source.obj["metadata"]["uid"])
+    _remove(job.run, job.source.obj)
+
+
+def _remove(run: Run, obj: Obj) -> None:
+    """The finalizer goes before the delete, so that no agent takes this for a teardown still to be done."""
+    source = SourceId.of(obj)
+    Vault(run.cluster, source).keep_only(())
+    if (live := run.cluster.get(source_ref(source))) and live["metadata"]["uid"] == obj["metadata"]["uid"]:
+        set_finalizer(run.cluster, live, present=False)
+        run.cluster.delete(source_ref(source), uid=obj["metadata"]["uid"])
+    run.sources.pop(source, None)
 
 
 def _release(job: Job, ref: Ref) -> None:
@@ -82,11 +119,11 @@ def _release(job: Job, ref: Ref) -> None:
     for attempts_left in reversed(range(5)):
         job.check()
         live = job.cluster.get(ref, metadata_only=True)
-        if live is None or applied_for(live) != job.source.id:
+        if live is None or not job.owns(live):
             return
         meta = {
             "resourceVersion": live["metadata"]["resourceVersion"],
-            "labels": dict.fromkeys((OWNER_NAME, OWNER_NAMESPACE)),
+            "labels": dict.fromkeys(OWNER_LABELS),
         }
         try:
             job.cluster.patch(ref, {"metadata": meta})

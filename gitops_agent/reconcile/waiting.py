@@ -9,14 +9,15 @@ from gitops_agent.model.changes import count
 from gitops_agent.model.errors import OutageError, PermanentError, Reason, TemporaryError, listing
 from gitops_agent.model.objects import POD, GroupKind, Obj, Ref, annotations, dig
 from gitops_agent.model.record import Entry
-from gitops_agent.model.source import SOURCE
 from gitops_agent.plan import causes
 from gitops_agent.plan.desired import Desired, desired_objects
 from gitops_agent.plan.health import HEALTHY, PVC, Health, has_health, is_down, judge
 from gitops_agent.plan.health_checks import Rules, compile_checks
 from gitops_agent.plan.intent import Intent, expires, has_run
 from gitops_agent.plan.scopes import defined_kind
+from gitops_agent.reconcile.children import child_health
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.repair import repair
 from gitops_agent.reconcile.survey import list_labelled, namespaces_by_kind
 
 _EXPLAINED = 10
@@ -54,11 +55,10 @@ def wait_served(job: Job, crds: Sequence[Desired]) -> None:
 def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
     """Returns when all are healthy at once. Raises as soon as one has failed, or when the time is up."""
     rules = compile_checks(job.spec.health_checks)
-    # A child Source is synced after its parent, which therefore cannot wait for it.
-    ours = [each for each in applied if each.entry and each.item.digest and each.item.ref.group_kind != SOURCE]
+    ours = {each.item.ref: each for each in applied if each.entry and each.item.digest}
     pending = {
         each.item.ref: each
-        for each in ours
+        for each in ours.values()
         if has_health(kind := each.item.ref.group_kind) or kind in rules or each.terminating
     }
     if not pending:
@@ -66,7 +66,8 @@ def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
     job.ledger.save()
     job.stage("health", len(pending))
     started = time.monotonic()
-    for _ in job.polls(job.source.timeout):
+    for _ in job.polls(job.source.timeout, yielding=True):
+        repair(job, [ours[ref].item for ref in job.control.drifted(job.ledger.record.entries, ours)])
         live = _read(job, pending)
         healths = {ref: _applied_health(job, each, live.get(ref), rules) for ref, each in pending.items()}
         ill = {ref: health for ref, health in healths.items() if health != HEALTHY}
@@ -154,6 +155,8 @@ def _health(job: Job, live: Obj | ApiError, rules: Rules) -> Health:
     if isinstance(live, ApiError):
         return Health("failed" if live.status == 403 else "waiting", f"it cannot be read: {live.message}")
     kind = Ref.of(live).group_kind
+    if job.is_child(Ref.of(live)) and kind not in rules:
+        return child_health(job, live)
     health = judge(live, rules.get(kind))
     if health.state == "waiting" and kind == PVC and _awaits_consumer(job, live):
         return HEALTHY

@@ -1,7 +1,7 @@
 """Carries out the intent for one object. Each write is conditional on the object being as it was examined."""
 
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.markers import owner_labels
+from gitops_agent.model.markers import OWNER_LABELS, owner_labels
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import fieldsets
@@ -48,7 +48,15 @@ def _write(job: Job, intent: Intent) -> Obj:
     assert intent.body
     ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else _ONLY_IF_ABSENT
     if intent.relabel:
-        return job.cluster.patch(ref, {"metadata": {"resourceVersion": version, "labels": owner_labels(job.source.id)}})
+        return job.cluster.patch(
+            ref,
+            {
+                "metadata": {
+                    "resourceVersion": version,
+                    "labels": dict.fromkeys(OWNER_LABELS) | owner_labels(job.source.owner),
+                }
+            },
+        )
     if intent.recreate:
         _make_way(job, intent)
         version = _ONLY_IF_ABSENT

@@ -1,0 +1,59 @@
+"""Which cluster a Source acts on, and as whom."""
+
+import threading
+from dataclasses import replace
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.kubeconfig import untrusted_login
+from gitops_agent.cluster.transport import Transport
+from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.references import ReadData, require
+from gitops_agent.model.source import Source
+
+_USUAL_KEYS = ("value", "value.yaml", "kubeconfig")
+
+
+class Targets:
+    """`default_account` is for Sources that name none."""
+
+    def __init__(self, home: Cluster, hub_name: str = "default", default_account: str = "") -> None:
+        self.home = home
+        self._hub_name = hub_name or "default"
+        self._default_account = default_account
+        self._remote: dict[tuple[str, str, str | None], tuple[bytes, Cluster]] = {}
+        self._lock = threading.Lock()
+
+    def resolve(self, source: Source) -> Source:
+        spec = source.spec
+        account = spec.service_account_name or self._default_account
+        return replace(source, account=account, hub=self._hub_name if spec.kube_config else "")
+
+    def at_home(self, source: Source) -> Cluster:
+        """Where the Source's Secrets and ConfigMaps are."""
+        return _as_account(self.home, source, self.resolve(source).account)
+
+    def unrestricted(self, source: Source, read: ReadData) -> Cluster:
+        """The Source's cluster, as the agent or the kubeconfig's user. A client lasts until its Secret changes."""
+        if source.spec.kube_config is None:
+            return self.home
+        ref = source.spec.kube_config.secret_ref
+        data = require(read, "Secret", ref.name, "spec.kubeConfig.secretRef")
+        keys = (ref.key,) if ref.key else _USUAL_KEYS
+        if (content := next((data[key] for key in keys if key in data), None)) is None:
+            raise TemporaryError(Reason.REFERENCE_NOT_FOUND, f"the Secret {ref.name} has no key {' or '.join(keys)}")
+        with self._lock:
+            key = (source.id.namespace, ref.name, ref.key)
+            if key not in self._remote or self._remote[key][0] != content:
+                transport = Transport(untrusted_login(content, f"the kubeconfig in Secret {ref.name}"))
+                transport.observe = self.home.transport.observe
+                self._remote[key] = (content, Cluster(transport))
+            return self._remote[key][1]
+
+    def target(self, source: Source, read: ReadData) -> Cluster:
+        if source.spec.kube_config is None:
+            return self.at_home(source)
+        return _as_account(self.unrestricted(source, read), source, source.spec.service_account_name)
+
+
+def _as_account(cluster: Cluster, source: Source, account: str | None) -> Cluster:
+    return cluster.acting_as(f"system:serviceaccount:{source.id.namespace}:{account}") if account else cluster

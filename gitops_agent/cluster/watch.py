@@ -1,0 +1,91 @@
+"""Follows a collection for as long as the agent runs: through cut connections, silence and expired versions."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.transport import Stream
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import GroupKind, Obj, dig
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 15
+
+
+class Watch:
+    """`listed` gets everything that exists, first and after any gap. `changed` gets an object, and whether it is gone.
+
+    The server is asked to end each watch after `renew` seconds, so one that is silent for longer is known to be dead.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        kind: GroupKind,
+        listed: Callable[[list[Obj]], None],
+        changed: Callable[[Obj, bool], None],
+        *,
+        namespace: str = "",
+        labels: str = "",
+        metadata_only: bool = True,
+        renew: int = 300,
+    ) -> None:
+        self._cluster, self._kind, self._listed, self._changed = cluster, kind, listed, changed
+        self._namespace, self._labels, self._metadata_only, self._renew = namespace, labels, metadata_only, renew
+        self._stopped = threading.Event()
+        self._stream: Stream | None = None
+        self._version = ""
+        self.current = threading.Event()
+        """Set while no change can be going unnoticed."""
+        self._thread = threading.Thread(target=self._run, name=f"watch {kind}", daemon=True)
+
+    def start(self) -> "Watch":
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if stream := self._stream:
+            stream.interrupt()
+
+    def _run(self) -> None:
+        failures = 0
+        while not self._stopped.is_set():
+            started = time.monotonic()
+            try:
+                self._follow()
+                failures = 0 if time.monotonic() - started > 1 else min(failures + 1, 3)
+            except Exception as caught:
+                self.current.clear()
+                if isinstance(caught, ApiError) and caught.status in (404, 410, 504):
+                    self._version = ""
+                failures = 1 if time.monotonic() - started > self._renew else failures + 1
+                if failures == 4 and not self._stopped.is_set():
+                    _log.warning("cannot watch %s: %s", self._kind, AgentError.of(caught).message)
+            self._stopped.wait(min(0.05 * 3 ** min(failures, 6), _LONGEST_PAUSE) if failures else 0)
+
+    def _follow(self) -> None:
+        cluster, kind = self._cluster, self._kind
+        if not self._version:
+            pages = list(cluster.pages(kind, self._namespace, labels=self._labels, metadata_only=self._metadata_only))
+            self._listed([obj for page in pages for obj in page["items"]])
+            self._version = pages[-1]["metadata"]["resourceVersion"]
+            del pages
+        query = {"labelSelector": self._labels, "resourceVersion": self._version, "timeoutSeconds": str(self._renew)}
+        # A quiet watch still gets a bookmark about once a minute.
+        silence = min(self._renew + 5, 90)
+        resource = cluster.resource(kind)
+        with cluster.watch(kind, self._namespace, query, silence, metadata_only=self._metadata_only) as self._stream:
+            self.current.set()
+            for event in () if self._stopped.is_set() else self._stream:
+                obj = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+                self._version = dig(obj, "metadata", "resourceVersion", default=self._version)
+                if event["type"] != "BOOKMARK" and not self._stopped.is_set():
+                    obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
+                    self._changed(obj, event["type"] == "DELETED")

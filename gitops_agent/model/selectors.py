@@ -1,0 +1,55 @@
+"""Label selectors, in kubectl's syntax."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gitops_agent.model.errors import UsageError
+
+_KEY, _VALUE = r"[A-Za-z0-9][-A-Za-z0-9_./]*", r"[-A-Za-z0-9_.]*"
+_TERM = re.compile(
+    rf"(?P<absent>!)?\s*(?P<key>{_KEY})"
+    rf"(?:\s*(?P<sign>!=|==?)\s*(?P<value>{_VALUE})|\s+(?P<word>in|notin)\s*\((?P<values>[-A-Za-z0-9_.,\s]*)\))?"
+)
+
+
+@dataclass(frozen=True, order=True)
+class _Term:
+    key: str
+    wanted: bool
+    values: tuple[str, ...]
+    """Empty for any value."""
+
+    def __str__(self) -> str:
+        if not self.values:
+            return self.key if self.wanted else f"!{self.key}"
+        if len(self.values) == 1:
+            return f"{self.key}{'=' if self.wanted else '!='}{self.values[0]}"
+        return f"{self.key} {'in' if self.wanted else 'notin'} ({','.join(self.values)})"
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Its text is the same however it was written. Without terms it matches everything."""
+
+    terms: tuple[_Term, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Selector":
+        parts = re.split(r",(?![^()]*\))", text) if text.strip() else []
+        return cls(tuple(sorted({_term(part.strip()) for part in parts})))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all((t.key in labels and (not t.values or labels[t.key] in t.values)) == t.wanted for t in self.terms)
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.terms))
+
+
+def _term(text: str) -> _Term:
+    match = _TERM.fullmatch(text)
+    if not match or (match["absent"] and (match["sign"] or match["word"])):
+        raise UsageError(f"{text!r} is not a label selector; write one like shard=a, !shard or 'tier in (web,db)'")
+    values = [match["value"]] if match["sign"] else match["values"].split(",") if match["word"] else []
+    wanted = not (match["absent"] or match["sign"] == "!=" or match["word"] == "notin")
+    return _Term(match["key"], wanted, tuple(sorted({value.strip() for value in values})))

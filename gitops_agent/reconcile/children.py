@@ -1,0 +1,65 @@
+"""Sources that a Source renders."""
+
+from collections.abc import Iterable
+
+from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.source import SourceId
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan import graph
+from gitops_agent.plan.health import HEALTHY, Health, judge
+from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.job import Job
+
+
+def child_id(ref: Ref) -> SourceId:
+    return SourceId(ref.namespace, ref.name)
+
+
+def escalation(job: Job, child: Obj) -> str:
+    """Why a Source that acts as an account may not apply this child, which the agent would sync with other rights."""
+    own, ref = job.source.account, Ref.of(child)
+    if not own or not job.is_child(ref):
+        return ""
+    if not (account := dig(child, "spec", "serviceAccountName")):
+        return f"it must set serviceAccountName, since its parent acts as {job.source.id.namespace}/{own}"
+    if (ref.namespace, account) == (job.source.id.namespace, own):
+        return ""
+    asked = {"verb": "impersonate", "resource": "serviceaccounts", "namespace": ref.namespace, "name": account}
+    if job.cluster.may(asked):
+        return ""
+    return (
+        f"it would act as {ref.namespace}/{account}, and its parent's account {job.source.id.namespace}/{own} may "
+        "not impersonate that: a child Source cannot gain rights"
+    )
+
+
+def announce(job: Job, intents: Iterable[Intent]) -> None:
+    """From here on the children count as claimants, and get synced."""
+    children = []
+    for intent in (each for each in intents if job.is_child(each.item.ref) and not each.failed):
+        source, known = child_id(intent.item.ref), job.run.sources.get(child_id(intent.item.ref))
+        if job.run.preview:
+            job.run.sources[source] = (known or intent.item.obj) | {"spec": intent.item.obj.get("spec")}
+        elif obj := job.run.cluster.get(intent.item.ref) if intent.writes or not known else known:
+            job.run.remember(obj)
+            children.append(obj)
+    if children:
+        job.control.children_applied(children)
+
+
+def child_health(job: Job, live: Obj) -> Health:
+    child = SourceId.of(live)
+    if dig(live, "spec", "suspend") or graph.waits_for(child, job.source.id, dict(job.run.sources)):
+        return HEALTHY  # It will not become Ready, or not before its parent has.
+    return job.control.child_health(child) or judge(live)
+
+
+def objects_below(job: Job, refs: Iterable[Ref], seen: frozenset[SourceId] = frozenset()) -> int:
+    """How many objects the children among `refs` have, with their own children's."""
+    total, seen = 0, seen | {job.source.id}
+    for ref in refs:
+        if job.is_child(ref) and child_id(ref) not in seen and (obj := job.run.sources.get(child_id(ref))):
+            child = Job(job.run, parse_source(obj))
+            entries = child.ledger.record.entries
+            total += len(entries) + objects_below(child, entries, seen)
+    return total

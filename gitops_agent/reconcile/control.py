@@ -1,0 +1,63 @@
+"""How whoever started a sync stays in touch with it. As it is here, it suits a sync that runs on its own."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping, Sequence
+
+from gitops_agent.model.changes import Change
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.record import Entry
+from gitops_agent.model.source import SourceId
+from gitops_agent.plan.health import Health
+from gitops_agent.system.work_queue import Turn
+
+
+class Superseded(Exception):
+    """There is a newer spec or revision, whose sync follows at once. This one ends without an outcome."""
+
+
+class Control:
+    routine = False
+    """Nobody is waiting for this sync: it can go on without its dependencies if nothing is new."""
+
+    def __init__(self, turn: Turn | None = None) -> None:
+        self._turn = turn
+        self.wake = threading.Event()
+        """Set to cut a pause short."""
+
+    def step_aside(self, after: float = 0) -> None:
+        if self._turn:
+            self._turn.step_aside(after)
+
+    def step_in(self) -> None:
+        if self._turn:
+            self._turn.step_in()
+
+    def alive(self) -> None:
+        if self._turn:
+            self._turn.last_progress = time.monotonic()
+
+    def already_done(self, inputs: str) -> bool:
+        """Whether the cluster is known to match these inputs. May raise the error that they led to before."""
+        return False
+
+    def superseded(self, inputs: str) -> bool:
+        """Asked during a wait."""
+        return False
+
+    def drifted(self, entries: Mapping[Ref, Entry], among: Collection[Ref]) -> Collection[Ref]:
+        """Asked during a health wait: which of these objects someone may have changed since the last time."""
+        return ()
+
+    def repaired(self, change: Change) -> None:
+        """Drift was corrected. The note says what it was."""
+
+    def children_applied(self, children: Sequence[Obj]) -> None:
+        """The render's own Sources are in the cluster."""
+
+    def child_health(self, child: SourceId) -> Health | None:
+        """None where the child's status is to be believed."""
+        return None
+
+    def behind(self, dependency: SourceId, revision: str) -> None:
+        """A dependency has yet to notice its newest revision."""
