@@ -23,6 +23,7 @@ from gitops_agent.cli.options import (
     Names,
     Output,
     Refresh,
+    ServeFlags,
     flag_groups,
 )
 from gitops_agent.model.errors import AgentError, UsageError
@@ -89,24 +90,35 @@ def sync(
     agent: AgentFlags,
     machine: MachineFlags,
     content: ContentFlags,
+    serving: ServeFlags,
     names: Names = None,
     files: Files = None,
+    selector: Annotated[
+        str, Option("--selector", "-l", metavar="LABELS", help="Only the Sources with these labels.")
+    ] = "",
     once: Annotated[bool, Option("--once", help="Sync one time, and exit.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would happen, and write nothing.")] = False,
     refresh: Refresh = False,
     workers: Annotated[int, Option(min=1, metavar="N", help="How many Sources to sync at a time.")] = 4,
     output: Format = Output.TEXT,
 ) -> int:
-    """Make the cluster match the Sources. Exits with 1 if one failed, and 3 if deletions are held."""
+    """Make the cluster follow the Sources until stopped, or --once. That exits with 1 on a failure, and 3 on a hold."""
     from gitops_agent.cli.session import Session
-    from gitops_agent.cli.sync import sync_once
+    from gitops_agent.model.selectors import Selector
 
-    if not once:
-        raise UsageError("add --once: this release syncs one time and exits")
+    if once and serving != ServeFlags():
+        raise UsageError("--listen and the other flags of a running agent make no sense with --once")
+    if not once and (names or files or dry_run or refresh or output is Output.JSON or cluster.namespace):
+        raise UsageError("names, -f, -n, -o, --dry-run and --refresh need --once; a running agent takes --selector")
     with Session(cluster, machine, content, agent) as session:
-        return sync_once(
-            session, names or [], files or [], dry_run=dry_run, refresh=refresh, workers=workers, output=output
-        )
+        if not once:
+            from gitops_agent.cli.serve import serve
+
+            return serve(session, serving, Selector.parse(selector), workers)
+        from gitops_agent.cli.sync import sync_once
+
+        chosen = (names or [], files or [], Selector.parse(selector))
+        return sync_once(session, *chosen, dry_run=dry_run, refresh=refresh, workers=workers, output=output)
 
 
 @_command(failure=2)
@@ -158,6 +170,33 @@ def status(
     from gitops_agent.cli.status import show_status
 
     return show_status(Session(cluster), name, output)
+
+
+@_command()
+def tree(cluster: ClusterFlags, output: Format = Output.TEXT) -> int:
+    """Draw the Sources by their dependencies and parents, each with its state."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.tree import show_tree
+
+    return show_tree(Session(cluster), output)
+
+
+@_command()
+def suspend(cluster: ClusterFlags, name: Name) -> int:
+    """Stop syncing and repairing a Source."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.suspend import set_suspended
+
+    return set_suspended(Session(cluster), name, suspended=True)
+
+
+@_command()
+def resume(cluster: ClusterFlags, name: Name) -> int:
+    """Sync a suspended Source again."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.suspend import set_suspended
+
+    return set_suspended(Session(cluster), name, suspended=False)
 
 
 @_command()

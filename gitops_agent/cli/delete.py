@@ -1,13 +1,16 @@
 """`agent delete`."""
 
 import sys
+from functools import partial
 
+from gitops_agent.cli.delegation import delete_through_agent
 from gitops_agent.cli.interrupts import until_interrupted
 from gitops_agent.cli.options import Output
 from gitops_agent.cli.progress import watching
 from gitops_agent.cli.report import STYLES, report
-from gitops_agent.cli.session import Session
+from gitops_agent.cli.session import Session, write_under
 from gitops_agent.cli.terminal import say, write
+from gitops_agent.cluster.agents import selecting
 from gitops_agent.model.changes import Action, Outcome, count
 from gitops_agent.model.errors import UsageError
 from gitops_agent.model.source import SourceId
@@ -19,22 +22,30 @@ _FATES = {Action.DELETED: "delete", Action.SKIPPED: "leave", Action.HELD: "hold"
 def delete_source(session: Session, name: str, *, purge: bool, hooks: bool, yes: bool, output: Output) -> int:
     obj, sources = session.one(name, exact=True)
     source, confirmed = SourceId.of(obj), None
+
+    def preview() -> Outcome:
+        run = session.run(sources, {source})
+        run.preview = True
+        return tear_down(run, obj, purge=purge, hooks=hooks)
+
     if not yes:
-        preview = session.run(sources, {source})
-        preview.preview = True
-        plan = tear_down(preview, obj, purge=purge, hooks=hooks)
-        if plan.error:
+        if (plan := preview()).error:
             return report([plan], output)
         confirmed = {change.ref for change in plan.changes if change.action is Action.DELETED}
         if not _agreed(plan, len(confirmed)):
             say("Nothing was deleted.", stderr=True)
             return 1
-    with session.lease() as lease:
-        obj, sources = session.one(str(source), exact=True)
-        run = session.run(sources, {source})
-        run.may_write = lambda _: lease.held
-        with watching() as run.observer:
-            outcome = until_interrupted(run, lambda: tear_down(run, obj, purge=purge, hooks=hooks, confirmed=confirmed))
+    outcome = None
+    while outcome is None:
+        with session.lease() as lease:
+            obj, sources = session.one(str(source), exact=True)
+            if lease and not selecting(obj, shards := session.shards()):
+                run = session.run(sources, {source})
+                write_under(run, lease, shards)
+                with watching() as run.observer:
+                    work = partial(tear_down, run, obj, purge=purge, hooks=hooks, confirmed=confirmed)
+                    outcome = until_interrupted(run, work)
+        outcome = outcome or delete_through_agent(session, obj, preview(), purge=purge, hooks=hooks)
     return report([outcome], output, done="Deleting" if outcome.held else "Deleted")
 
 

@@ -25,6 +25,11 @@ class Output(StrEnum):
     JSON = "json"
 
 
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 def _size(text: str) -> int:
     if not (match := _SIZE.fullmatch(str(text).strip())):
         raise BadParameter("must be a size such as 500000, 64KiB, 200MiB or 1GiB")
@@ -40,9 +45,12 @@ def _name(text: str) -> str:
 
 def duration(text: str | float) -> float:
     try:
-        return parse_duration(text) if isinstance(text, str) else text
+        seconds = parse_duration(text) if isinstance(text, str) else text
     except ValueError as error:
         raise BadParameter(str(error)) from None
+    if seconds <= 0:
+        raise BadParameter("must be longer than zero")
+    return seconds
 
 
 def _size_flag(what: str, default: int) -> Any:
@@ -115,6 +123,27 @@ class AgentFlags:
             rich_help_panel="Cluster",
         ),
     ] = "default"
+
+
+def _serve_flag(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Without --once", **settings)
+
+
+@dataclass(frozen=True)
+class ServeFlags:
+    listen: Annotated[str, _serve_flag(metavar="HOST:PORT", help="Serve probes, metrics and webhooks.")] = ""
+    listen_certificate: Annotated[str, _serve_flag(metavar="NAMESPACE/NAME", help="A TLS Secret for --listen.")] = ""
+    full_check_interval: Annotated[
+        float,
+        _serve_flag(
+            parser=duration, metavar="DURATION", show_default="30m", help="How often every object is compared."
+        ),
+    ] = 1800
+    allow_local: Annotated[
+        bool, _serve_flag("--allow-local", help="Let Sources use file:// URLs and this machine's logins.")
+    ] = False
+    log_format: Annotated[LogFormat | None, _serve_flag(show_default="text on a terminal, else json")] = None
+    verbose: Annotated[bool, _serve_flag("--verbose", help="Log syncs without news too.")] = False
 
 
 @dataclass(frozen=True)

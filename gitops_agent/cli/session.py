@@ -12,6 +12,7 @@ from typing import Self
 from gitops_agent.cli.options import AgentFlags, ClusterFlags, ContentFlags, MachineFlags
 from gitops_agent.cli.source_files import Given, read_sources
 from gitops_agent.cli.terminal import install_progress, say
+from gitops_agent.cluster.agents import running_shards, selecting
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import Login, load_login
 from gitops_agent.cluster.lease import Lease
@@ -21,9 +22,10 @@ from gitops_agent.cluster.transport import Transport
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
 from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.reconcile.inputs import Inputs, Machine
-from gitops_agent.reconcile.run import Run
+from gitops_agent.reconcile.run import Run, Sources
 from gitops_agent.system.cache import default_cache
 from gitops_agent.system.toolbox import Toolbox
 
@@ -101,7 +103,7 @@ class Session:
 
     def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], data: dict[Ref, Obj] | None = None) -> Run:
         inputs = self.inputs(lambda source, ref: (data or {}).get(ref) or self.targets.at_home(source).get(ref))
-        return Run(self.targets, inputs, sources, selected)
+        return Run(self.targets, inputs, Sources(sources), selected)
 
     def preview(
         self, names: Sequence[str], files: Sequence[str], local: Path | None = None, *, refresh: bool = False
@@ -119,11 +121,21 @@ class Session:
             run.inputs.use_local(local, [sources[source] for source in selected])
         return run
 
+    def shards(self) -> list[Selector]:
+        """Those of the agents that are running."""
+        try:
+            return running_shards(self.cluster, self.agent.agent_namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
+
     @contextmanager
-    def lease(self) -> Iterator[Lease]:
+    def lease(self) -> Iterator[Lease | None]:
+        """Waits for another command to finish. None if a running agent has the Lease."""
         lease, told = Lease(self.cluster, self.agent.agent_namespace), False
         try:
-            while not lease.acquire():
+            while not lease.acquire() and not (lease.held_by_agent and Selector() in self.shards()):
                 if not told and lease.holder:
                     say(f"Waiting for {lease.holder}, which holds {lease.ref}", stderr=True)
                     told = True
@@ -134,7 +146,7 @@ class Session:
             message = f"cannot take {lease.ref}: {error.message}. --agent-namespace chooses its namespace"
             raise TemporaryError(Reason.CLUSTER_ERROR, message) from None
         try:
-            yield lease
+            yield lease if lease.held else None
         finally:
             lease.release()
 
@@ -152,3 +164,9 @@ class Session:
         if given.lower().endswith((".yaml", ".yml", ".json")) or (Path(given).is_dir() and not hints):
             raise UsageError(f"there is no Source named {given}; to read Sources from a file or folder, use -f")
         raise UsageError(f"there is no Source {wanted}{hint}")
+
+
+def write_under(run: Run, lease: Lease, shards: Sequence[Selector]) -> None:
+    """Let the run write while it holds the Lease, and leave the running shards' Sources to them."""
+    run.may_write = lambda _: lease.held
+    run.elsewhere = lambda source: bool(selecting(source, shards))

@@ -39,7 +39,9 @@ def show_status(session: Session, name: str | None, output: Output) -> int:
 def _summary(obj: Obj) -> Obj:
     status, ready = obj.get("status") or {}, condition(obj, "Ready")
     message = ready.get("message", "It has not been synced yet")
-    if ready and status.get("observedGeneration") != obj["metadata"].get("generation"):
+    if dig(obj, "spec", "suspend"):
+        message = f"Suspended. {message}"
+    elif ready and status.get("observedGeneration") != obj["metadata"].get("generation"):
         message = f"Its spec has changed since the last sync. {message}"
     return {
         **SourceId.of(obj)._asdict(),

@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 
+from gitops_agent.cli.delegation import ask_agents, sync_request
 from gitops_agent.cli.interrupts import until_interrupted
 from gitops_agent.cli.options import Output
 from gitops_agent.cli.progress import watching
 from gitops_agent.cli.report import report
-from gitops_agent.cli.session import Session
+from gitops_agent.cli.session import Session, write_under
+from gitops_agent.cli.source_files import Given
 from gitops_agent.cli.terminal import say
+from gitops_agent.cluster.agents import selecting
+from gitops_agent.cluster.lease import Lease
 from gitops_agent.cluster.sources import crd_installed, install_crd, save_data, save_source
 from gitops_agent.model.changes import Outcome
+from gitops_agent.model.objects import Obj, annotations, labels
+from gitops_agent.model.selectors import Selector
+from gitops_agent.model.source import SourceId
 from gitops_agent.reconcile.batch import sync_all
 from gitops_agent.reconcile.run import Run
 
@@ -18,6 +25,7 @@ def sync_once(
     session: Session,
     names: Sequence[str],
     files: Sequence[str],
+    selector: Selector,
     *,
     dry_run: bool,
     refresh: bool,
@@ -25,9 +33,11 @@ def sync_once(
     output: Output,
 ) -> int:
     if dry_run:
-        outcomes = run_syncs(session.preview(names, files, refresh=refresh), workers)
+        run = session.preview(names, files, refresh=refresh)
+        run.selected = {source for source in run.selected if selector.matches(labels(run.sources[source]))}
+        outcomes = run_syncs(run, workers)
     else:
-        outcomes = _sync(session, names, files, workers, refresh)
+        outcomes = _sync(session, names, files, selector, workers, refresh)
     if not outcomes:
         say("There are no Sources to sync. Add one with: agent sync --once -f FILE", stderr=True)
     return report(outcomes, output, dry_run=dry_run)
@@ -38,20 +48,57 @@ def run_syncs(run: Run, workers: int, *, lines: bool = True) -> list[Outcome]:
         return until_interrupted(run, lambda: sync_all(run, workers))
 
 
-def _sync(session: Session, names: Sequence[str], files: Sequence[str], workers: int, refresh: bool) -> list[Outcome]:
-    read = session.read_files(files)
-    given = read.sources
-    chosen = session.select(names, given) if given else set()
-    if not crd_installed(session.cluster) and not given:
-        session.select(names, ())
+def _sync(
+    session: Session, names: Sequence[str], files: Sequence[str], selector: Selector, workers: int, refresh: bool
+) -> list[Outcome]:
+    given = session.read_files(files)
+    chosen = session.select(names, given.sources) if given.sources else set()
+    chosen = {source for source in chosen if selector.matches(labels(given.sources[source]))}
+    if not crd_installed(session.cluster) and not chosen:
+        session.select([] if files else names, ())
         return []
-    with session.lease() as lease:
-        if given and install_crd(session.cluster):
-            say("Installed the Source CRD", "dim", stderr=True)
-        for obj in read.data.values():
-            save_data(session.cluster, obj)
-        saved = {source: save_source(session.cluster, given[source]) for source in sorted(chosen)}
-        sources = given | session.stored_sources({source.namespace for source in chosen}) | saved
-        run = session.run(sources, chosen or session.select(names, sources))
-        run.may_write, run.refresh = lambda _: lease.held, refresh
-        return run_syncs(run, workers)
+    outcomes: dict[SourceId, Outcome] = {}
+    todo: set[SourceId] | None = None
+    while todo is None or todo:
+        with session.lease() as lease:
+            shards = session.shards()
+            saved = _save(session, given, chosen, shards, refresh) if todo is None and chosen else {}
+            asked = {source for source in saved if selecting(given.sources[source], shards)}
+            sources = given.sources | session.stored_sources({source.namespace for source in chosen}) | saved
+            if todo is None:
+                wanted = chosen if files else session.select(names, sources)
+                todo = {source for source in wanted if selector.matches(labels(sources[source]))}
+            todo &= sources.keys()
+            if lease and (ours := {source for source in todo if not selecting(sources[source], shards)}):
+                outcomes |= _sync_here(session.run(sources, ours), lease, shards, workers, refresh)
+                todo -= ours
+        if todo:
+            reported, todo = ask_agents(session, [sources[source] for source in todo], asked, refresh=refresh)
+            outcomes |= reported
+    return [outcomes[source] for source in sorted(outcomes)]
+
+
+def _save(
+    session: Session, given: Given, chosen: set[SourceId], shards: Sequence[Selector], refresh: bool
+) -> dict[SourceId, Obj]:
+    if install_crd(session.cluster):
+        say("Installed the Source CRD", "dim", stderr=True)
+    for obj in given.data.values():
+        save_data(session.cluster, obj)
+    saved = {}
+    for source in sorted(chosen):
+        obj = given.sources[source]
+        # With the request in the same write, the sync that the change sets off is the one that is reported.
+        asked = sync_request(refresh) if selecting(obj, shards) else {}
+        saved[source] = save_source(
+            session.cluster, obj | {"metadata": obj["metadata"] | {"annotations": annotations(obj) | asked}}
+        )
+    return saved
+
+
+def _sync_here(
+    run: Run, lease: Lease, shards: Sequence[Selector], workers: int, refresh: bool
+) -> dict[SourceId, Outcome]:
+    write_under(run, lease, shards)
+    run.refresh = refresh
+    return {outcome.source: outcome for outcome in run_syncs(run, workers)}

@@ -51,6 +51,10 @@ class AgentError(Exception):
         self.reason = reason
         self.message = message
 
+    def bare(self) -> "AgentError":
+        """To keep: without the traceback, which holds on to a whole sync's data."""
+        return (PermanentError if self.permanent else TemporaryError)(self.reason, self.message)
+
     @staticmethod
     def of(error: Exception) -> "AgentError":
         """A bug must not stop the other Sources, or leave its own at Processing."""

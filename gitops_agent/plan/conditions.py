@@ -37,9 +37,8 @@ def suspended(old: Obj, generation: int, now: datetime) -> Obj:
     return old | {"conditions": [*rest, *paused["conditions"]]}
 
 
-def deleting(old: Obj, generation: int, message: str, changes: Sequence[Change], now: datetime) -> Obj:
+def deleting(old: Obj, generation: int, message: str, changes: Sequence[Change], stuck: bool, now: datetime) -> Obj:
     busy = (Reason.DELETING, message)
-    stuck = any(change.action in (Action.HELD, Action.FAILED) for change in changes)
     flags = {"Ready": False, "Stalled": False, "Available": False, "Progressing": True, "Degraded": stuck}
     rows: dict[str, _Row] = {name: (flag, *busy) for name, flag in flags.items()}
     return _status(old, "Deleting", generation, "", rows, now) | {"heldDeletions": _held(changes)}

@@ -44,7 +44,8 @@ class _Batch:
             self._blocked.discard(parent)
             for child in children:
                 self._announced.add(source := SourceId.of(child))
-                if source != parent and self._started.get(source) != child["metadata"]["generation"]:
+                ours = source != parent and not self._run.elsewhere(child)
+                if ours and self._started.get(source) != child["metadata"]["generation"]:
                     self._pending.add(source)
                     self._run.selected.add(source)
             self._start_what_can()

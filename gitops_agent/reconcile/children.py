@@ -49,7 +49,7 @@ def announce(job: Job, intents: Iterable[Intent]) -> None:
 
 def child_health(job: Job, live: Obj) -> Health:
     child = SourceId.of(live)
-    if dig(live, "spec", "suspend") or graph.waits_for(child, job.source.id, dict(job.run.sources)):
+    if dig(live, "spec", "suspend") or graph.waits_for(child, job.source.id, job.run.sources.copy()):
         return HEALTHY  # It will not become Ready, or not before its parent has.
     return job.control.child_health(child) or judge(live)
 

@@ -118,7 +118,7 @@ def _has_left(run: Run, obj: Obj) -> bool:
 
 
 def _others(job: Job) -> Iterator[Source]:
-    for other, obj in sorted(dict(job.run.sources).items()):
+    for other, obj in sorted(job.run.sources.copy().items()):
         if other != job.source.id and not obj["metadata"].get("deletionTimestamp"):
             try:
                 yield parse_source(obj)

@@ -2,14 +2,17 @@
 
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from gitops_agent.model.changes import Change
 from gitops_agent.model.objects import Obj, Ref
-from gitops_agent.model.record import Entry
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan.health import Health
 from gitops_agent.system.work_queue import Turn
+
+if TYPE_CHECKING:
+    from gitops_agent.reconcile.job import Job
 
 
 class Superseded(Exception):
@@ -37,6 +40,9 @@ class Control:
         if self._turn:
             self._turn.last_progress = time.monotonic()
 
+    def started(self, job: "Job") -> None:
+        """The Source's spec is valid."""
+
     def already_done(self, inputs: str) -> bool:
         """Whether the cluster is known to match these inputs. May raise the error that they led to before."""
         return False
@@ -45,7 +51,7 @@ class Control:
         """Asked during a wait."""
         return False
 
-    def drifted(self, entries: Mapping[Ref, Entry], among: Collection[Ref]) -> Collection[Ref]:
+    def drifted(self, among: Collection[Ref]) -> Collection[Ref]:
         """Asked during a health wait: which of these objects someone may have changed since the last time."""
         return ()
 

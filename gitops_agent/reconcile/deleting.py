@@ -70,9 +70,8 @@ def _split(job: Job, group: list[Leftover]) -> list[list[Leftover]]:
 def _delete_child(job: Job, live: Obj, tear_down: TearDown) -> Change | None:
     """Only a running agent acts on a finalizer, so without one the parent's sync does the child's teardown itself."""
     ref = Ref.of(live)
-    if job.run.finalized:
-        if obj := job.run.sources.get(child_id(ref)):
-            set_finalizer(job.run.cluster, obj, present=True)
+    if job.run.finalized or job.run.elsewhere(live):
+        set_finalizer(job.run.cluster, live, present=True)
         return None
     job.cluster.delete(ref, uid=live["metadata"]["uid"], dry_run=True)  # The parent's own account must be allowed to.
     outcome = tear_down(job, ref, False)

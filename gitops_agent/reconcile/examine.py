@@ -53,7 +53,12 @@ def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
             )
         return Intent(item, Action.FAILED, why, reason=Reason.OWNERSHIP_CONFLICT)
     as_left = entry and entry.digest == item.digest and evidence.untouched(live, entry.fingerprint)
-    if as_left and not job.refresh and owner == job.source.owner and not takeover_for(job, item, item.obj, live, set()):
+    if (
+        as_left
+        and not (job.refresh or job.run.recheck)
+        and owner == job.source.owner
+        and not takeover_for(job, item, item.obj, live, set())
+    ):
         return Intent(item, Action.UNCHANGED, entry=entry)
     return None
 

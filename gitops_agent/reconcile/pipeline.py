@@ -48,6 +48,7 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
         return Ending(status.suspended(), None)
     try:
         job = Job(run, parse_source(obj), control)
+        job.control.started(job)
         status.begin()
         _sync(job, status)
     except Superseded:

@@ -1,7 +1,7 @@
 """What the syncs of one run share."""
 
 import threading
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 
 from gitops_agent.cluster.client import Cluster
@@ -11,6 +11,32 @@ from gitops_agent.model.objects import Obj
 from gitops_agent.model.source import SourceId
 from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.system.memo import Memo
+
+
+class Sources(MutableMapping[SourceId, Obj]):
+    """Sources by their identity, which other threads may be changing."""
+
+    def __init__(self, objects: Mapping[SourceId, Obj] | None = None) -> None:
+        self._objects = dict(objects or {})
+
+    def __getitem__(self, source: SourceId) -> Obj:
+        return self._objects[source]
+
+    def __setitem__(self, source: SourceId, obj: Obj) -> None:
+        self._objects[source] = obj
+
+    def __delitem__(self, source: SourceId) -> None:
+        del self._objects[source]
+
+    def __iter__(self) -> Iterator[SourceId]:
+        return iter(list(self._objects))
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def copy(self) -> dict[SourceId, Obj]:
+        """To look at them all."""
+        return self._objects.copy()
 
 
 class Observer:
@@ -30,13 +56,15 @@ class Observer:
 class Run:
     targets: Targets
     inputs: Inputs
-    sources: MutableMapping[SourceId, Obj]
+    sources: Sources
     """Every Source that is known, not only those being synced: any of them may claim an object."""
     selected: set[SourceId] = field(default_factory=set)
     preview: bool = False
     """Write nothing."""
     refresh: bool = False
     """Render the selected Sources again, and compare every object, whatever is stored."""
+    recheck: bool = False
+    """Compare every object, whatever its metadata says."""
     with_suspended: bool = False
     """Preview suspended Sources too."""
     finalized: bool = False
@@ -45,6 +73,8 @@ class Run:
     """The parents whose teardown has led to this one."""
     observer: Observer = field(default_factory=Observer)
     may_write: Callable[[SourceId], bool] = lambda _source: True
+    elsewhere: Callable[[Obj], bool] = lambda _source: False
+    """Whether a running agent looks after a Source, so that this run must not."""
     stop: threading.Event = field(default_factory=threading.Event)
     memo: Memo = field(default_factory=Memo)
 

@@ -43,19 +43,15 @@ class Status:
             for notice in job.notices:
                 emit(self._run.cluster, self._obj, "Notice", notice, warning=True)
 
-    def deleting(self, job: Job, message: str) -> None:
+    def deleting(self, job: Job, message: str, *, stuck: bool = False) -> None:
         status, changes = self._current | _digests(job), list(job.changes.values())
-        self._write(conditions.deleting(status, self._generation, redact(message), changes, datetime.now(UTC)))
+        self._write(conditions.deleting(status, self._generation, redact(message), changes, stuck, datetime.now(UTC)))
 
     def suspended(self) -> Outcome:
         status = conditions.suspended(self._current, self._generation, datetime.now(UTC))
         with contextlib.suppress(AgentError):
             self._write(status | self._handled())
-        source, revision = SourceId.of(self._obj), status.get("lastAppliedRevision", "")
-        message = f"Not synced, as it is suspended; `agent resume -n {source.namespace} {source.name}` undoes that"
-        return Outcome(
-            source, revision, message=message, notices=(message,), standing=status.get("state", "Processing")
-        )
+        return suspended_outcome(self._obj)
 
     def keep_record(self, job: Job) -> None:
         job.ledger.save()
@@ -107,6 +103,13 @@ class Status:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
         self._current = status
+
+
+def suspended_outcome(obj: Obj) -> Outcome:
+    source, revision = SourceId.of(obj), dig(obj, "status", "lastAppliedRevision", default="")
+    message = f"Not synced, as it is suspended; `agent resume -n {source.namespace} {source.name}` undoes that"
+    state = dig(obj, "status", "state", default="Processing")
+    return Outcome(source, revision, message=message, notices=(message,), standing=state)
 
 
 def open_request(obj: Obj) -> str:

@@ -49,7 +49,8 @@ def tear_down(
     if job and (error or outcome.held) and not run.preview and run.may_write(job.source.id):
         with contextlib.suppress(AgentError):  # The outcome already says what matters more.
             job.ledger.save()
-            status.deleting(job, outcome.message)
+        with contextlib.suppress(AgentError):
+            status.deleting(job, outcome.message, stuck=True)
     run.observer.finished(outcome)
     return outcome
 

@@ -67,7 +67,7 @@ def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
     job.stage("health", len(pending))
     started = time.monotonic()
     for _ in job.polls(job.source.timeout, yielding=True):
-        repair(job, [ours[ref].item for ref in job.control.drifted(job.ledger.record.entries, ours)])
+        repair(job, [ours[ref].item for ref in job.control.drifted(ours)])
         live = _read(job, pending)
         healths = {ref: _applied_health(job, each, live.get(ref), rules) for ref, each in pending.items()}
         ill = {ref: health for ref, health in healths.items() if health != HEALTHY}

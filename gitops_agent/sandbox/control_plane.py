@@ -3,6 +3,7 @@
 import json
 import platform
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -68,6 +69,12 @@ class Sandbox:
         if self._node:
             self._node.check()
 
+    def restart_api_server(self) -> None:
+        """Kill it, as a crash would, and start it again on the same port."""
+        self._supervisor.kill("kube-apiserver")
+        with closing(self._connect()) as client:
+            self._start_api_server(int(self.server.rpartition(":")[2]), client)
+
     def _start(self) -> Self:
         with ExitStack() as stack:
             self._supervisor = stack.enter_context(Supervisor())
@@ -80,12 +87,13 @@ class Sandbox:
                 issued.write_kubeconfig(self.kubeconfig_for(user), self.server, user)
             self.kubeconfig = self.kubeconfig_for("admin")
             self._audit = AuditLog(self.folder) if self._audited else None
-            with closing(Client(port, issued.authority, issued.tokens[credentials.NODE])) as client:
+            self._connect = partial(Client, port, issued.authority, issued.tokens[credentials.NODE])
+            with closing(self._connect()) as client:
                 self._start_api_server(port, client)
                 if self._controllers:
                     self._start_controllers(issued, client)
             if self._controllers:
-                self._node = Node(Client(port, issued.authority, issued.tokens[credentials.NODE]))
+                self._node = Node(self._connect())
                 stack.callback(self._node.stop)
                 self._node.start()
             self._stack = stack.pop_all()

@@ -78,6 +78,11 @@ class Supervisor:
             except OSError as error:
                 raise TemporaryError(Reason.PROGRAM_MISSING, f"cannot run {name}: {error}") from None
 
+    def kill(self, name: str) -> None:
+        program = self._programs.pop(name)
+        program.kill()
+        program.wait()
+
     def log(self, name: str) -> str:
         try:
             return self._log_path(name).read_text(errors="replace")

@@ -15,11 +15,13 @@ from typer.testing import CliRunner
 from gitops_agent.cli.app import app
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import load_login
+from gitops_agent.cluster.sources import install_crd
 from gitops_agent.cluster.transport import Transport
 from gitops_agent.model.objects import Ref
 from gitops_agent.system import redaction
 from gitops_agent.system.toolbox import Toolbox
 from tests.support import objects
+from tests.support.processes import eventually
 
 TOOLBOX = Toolbox()
 WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
@@ -105,6 +107,44 @@ class World:
         manifest = objects.obj("Source", name, "gitops-agent.dev/v1", namespace=self.ns, spec=spec)
         write_files(self.files, {f"{name}.yaml": manifest})
         return manifest
+
+    def save(self, name="app", labels=None, **spec):
+        """Put a Source in the cluster, as kubectl would, for a running agent to find."""
+        manifest = self.child(name, **{"interval": "1h", **spec})
+        manifest["metadata"]["labels"] = labels or {}
+        install_crd(self.cluster)
+        return self.cluster.apply(manifest, manager="kubectl")
+
+    def child(self, name, **spec):
+        """A Source's manifest, for another to render."""
+        manifest = self.source(name, **spec)
+        (self.files / f"{name}.yaml").unlink()
+        return manifest
+
+    def request_sync(self, name="app"):
+        request = secrets.token_hex(4)
+        self.patch(f"Source/{name}", {"metadata": {"annotations": {"gitops-agent.dev/sync-requested": request}}})
+        return request
+
+    def settle(self, name="app"):
+        """Have a running agent sync the Source, and wait until it has."""
+        request = self.request_sync(name)
+        eventually(lambda: self.status(name).get("lastHandledSyncRequest") == request)
+
+    def reaches(self, state, name="app", revision=None):
+        def reached():
+            live = self.get(f"Source/{name}")
+            status = live["status"] if live else {}
+            current = live and status.get("observedGeneration") == live["metadata"]["generation"]
+            return current and status.get("state") == state and revision in (None, status.get("lastAttemptedRevision"))
+
+        eventually(reached)
+
+    def value(self, name):
+        return ((self.get(f"ConfigMap/{name}") or {}).get("data") or {}).get("value")
+
+    def events(self, reason):
+        return [event["message"] for event in self.list("Event") if event["reason"] == reason]
 
     def deploy(self, *manifests, name="app", code=0, **spec):
         """Commit these as all of a Source's manifests, and sync it."""

@@ -1,0 +1,132 @@
+"""While an agent is running it does the writing, so a command asks it and follows the result."""
+
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+from gitops_agent.cli.session import Session
+from gitops_agent.cli.terminal import say
+from gitops_agent.cluster.agents import selecting
+from gitops_agent.cluster.sources import annotate, set_finalizer, source_ref
+from gitops_agent.cluster.vault import Vault
+from gitops_agent.model.changes import Action, Outcome, count
+from gitops_agent.model.durations import parse_duration
+from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.markers import DELETE_OPTIONS, REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.objects import GroupKind, Obj, dig
+from gitops_agent.model.report import REPORT, decode_report
+from gitops_agent.model.source import SOURCE, SourceId
+from gitops_agent.plan import graph
+from gitops_agent.plan.health import condition
+from gitops_agent.reconcile.status import open_request, suspended_outcome
+
+_PAUSE = 0.1
+
+
+def ask_agents(
+    session: Session, sources: Collection[Obj], already_asked: Collection[SourceId], *, refresh: bool
+) -> tuple[dict[SourceId, Outcome], set[SourceId]]:
+    """The outcomes, children's included, and the Sources that no agent is left to sync."""
+    outcomes: dict[SourceId, Outcome] = {}
+    unserved: set[SourceId] = set()
+    say(f"Asking the running agent to sync {count(len(sources), 'Source')}", stderr=True)
+    waiting = {SourceId.of(obj): obj for obj in sources}
+    for source in waiting.keys() - already_asked:
+        _ask(session, waiting[source], refresh)
+    asked, pause = set(waiting), _PAUSE
+    while waiting:
+        time.sleep(pause := min(pause * 1.1, 1))
+        shards, stored = session.shards(), session.stored_sources({source.namespace for source in waiting})
+        for source in list(waiting):
+            obj = stored.get(source)
+            if obj and open_request(obj) and selecting(obj, shards):
+                continue
+            del waiting[source]
+            if obj is None:
+                continue  # Its parent has pruned it.
+            if open_request(obj):
+                unserved.add(source)
+            elif outcome := _outcome(session, obj):
+                busy = waiting.keys() & set(graph.dependencies(obj))
+                if (
+                    outcome.error
+                    and outcome.error.reason is Reason.DEPENDENCY_NOT_READY
+                    and (busy or _will_be_ready(obj, stored))
+                ):
+                    waiting[source] = _ask(session, obj, refresh)
+                    continue
+                outcomes[source] = outcome
+                children = {
+                    SourceId(c.ref.namespace, c.ref.name)
+                    for c in outcome.changes
+                    if c.ref.group_kind == SOURCE and c.action is not Action.DELETED
+                }
+                waiting |= {child: _ask(session, stored[child], refresh) for child in children & stored.keys() - asked}
+                asked |= children
+            else:
+                waiting[source] = _ask(session, obj, refresh)  # Someone else's request took its place.
+    return outcomes, unserved
+
+
+def delete_through_agent(session: Session, obj: Obj, plan: Outcome, *, purge: bool, hooks: bool) -> Outcome | None:
+    """None if the agent stopped before it was done."""
+    cluster, ref, uid = session.cluster, source_ref(plan.source), obj["metadata"]["uid"]
+    options = ",".join(word for word, given in (("purge", purge), ("no-hooks", not hooks)) if given)
+    set_finalizer(cluster, annotate(cluster, obj, {DELETE_OPTIONS: options}), present=True)
+    cluster.delete(ref, uid=uid)
+    say(f"{plan.source}: the running agent is deleting it", stderr=True)
+    before, deadline = (
+        condition(obj, "Ready"),
+        time.monotonic() + 3 * parse_duration(dig(obj, "spec", "timeout", default="5m")),
+    )
+    while (live := cluster.get(ref)) and live["metadata"]["uid"] == uid:
+        if not selecting(live, session.shards()):
+            return None
+        ready, stuck = condition(live, "Ready"), condition(live, "Degraded")
+        if (
+            ready != before and ready.get("reason") == Reason.DELETING and stuck.get("status") == "True"
+        ) or time.monotonic() > deadline:
+            message = f"{ready.get('message')}; the agent keeps trying"
+            return Outcome(plan.source, message=message, error=TemporaryError(Reason.PRUNE_FAILED, message))
+        time.sleep(_PAUSE)
+    events = cluster.list(GroupKind("", "Event"), ref.namespace, fields=f"involvedObject.uid={uid},reason=Orphaned")
+    if event := next(events, None):
+        return Outcome(
+            plan.source, message=event["message"], error=TemporaryError(Reason.PRUNE_FAILED, event["message"])
+        )
+    return replace(plan, message="Deleted")
+
+
+def sync_request(refresh: bool) -> dict[str, str]:
+    """The annotations that ask for a sync and its report."""
+    request = f"once-{secrets.token_hex(6)}"
+    return dict.fromkeys((SYNC_REQUESTED, REPORT_REQUESTED, *[REFRESH_REQUESTED] * refresh), request)
+
+
+def _ask(session: Session, obj: Obj, refresh: bool) -> Obj:
+    return annotate(session.cluster, obj, sync_request(refresh))
+
+
+def _outcome(session: Session, obj: Obj) -> Outcome | None:
+    source = SourceId.of(obj)
+    if dig(obj, "spec", "suspend"):
+        return suspended_outcome(obj)
+    data = Vault(session.cluster, source).read(REPORT)
+    # Another command's report serves as well, since its sync began after this one was asked for.
+    newest = dig(obj, "status", "lastHandledSyncRequest", default="")
+    return decode_report(data, newest, source) if data else None
+
+
+def _will_be_ready(obj: Obj, stored: dict[SourceId, Obj]) -> bool:
+    """Unless a dependency, however far down, is missing, suspended or has failed, the agent is getting to it."""
+
+    def hopeless(source: SourceId) -> bool:
+        dependency = stored.get(source)
+        idle = dig(dependency, "spec", "suspend") and graph.why_not_ready(dependency)
+        return dependency is None or bool(idle) or dig(dependency, "status", "state") in ("Error", "Deleting")
+
+    reachable = [SourceId.of(obj)]
+    for source in reachable:
+        reachable += [each for each in graph.dependencies(stored.get(source)) if each not in reachable]
+    return not any(map(hopeless, reachable[1:]))

@@ -1,0 +1,46 @@
+"""`agent sync` without `--once`."""
+
+import logging
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+
+from gitops_agent import __version__
+from gitops_agent.cli.logs import start_logging
+from gitops_agent.cli.options import LogFormat, ServeFlags
+from gitops_agent.cli.session import Session
+from gitops_agent.daemon.agent import Agent
+from gitops_agent.daemon.settings import Settings
+from gitops_agent.model.errors import UsageError
+from gitops_agent.model.selectors import Selector
+
+_log = logging.getLogger(__name__)
+
+
+def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int) -> int:
+    if flags.listen_certificate and not flags.listen:
+        raise UsageError("--listen-certificate needs --listen")
+    machine = replace(session.settings, allow_local=flags.allow_local)
+    agent = Agent(
+        Settings(session.targets, machine, session.agent.agent_namespace, selector, workers, flags.full_check_interval)
+    )
+    automatic = LogFormat.TEXT if sys.stderr.isatty() else LogFormat.JSON
+    start_logging(as_json=(flags.log_format or automatic) is LogFormat.JSON, verbose=flags.verbose)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # From a thread, since the handler may have interrupted the very wait that it ends.
+        signal.signal(number, lambda *_: threading.Thread(target=agent.stop).start())
+    _log.info("gitops-agent %s, on the cluster at %s", __version__, session.cluster.transport.server)
+    with ExitStack() as stack:
+        if flags.listen:
+            from gitops_agent.web.listener import Probes, listening
+
+            probes = Probes(agent.healthy, agent.ready, agent.metrics.exposition)
+            _log.info(
+                "listening on %s",
+                stack.enter_context(listening(flags.listen, probes, session.targets, flags.listen_certificate)),
+            )
+        agent.run()
+    _log.info("stopped")
+    return 0

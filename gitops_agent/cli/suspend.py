@@ -1,0 +1,27 @@
+"""`agent suspend` and `agent resume`."""
+
+from gitops_agent.cli.session import Session
+from gitops_agent.cli.terminal import say
+from gitops_agent.model.markers import FIELD_MANAGER
+from gitops_agent.model.objects import Ref, dig
+from gitops_agent.model.source import SourceId
+from gitops_agent.plan import graph
+from gitops_agent.plan.evidence import our_fields
+
+
+def set_suspended(session: Session, name: str, *, suspended: bool) -> int:
+    obj = session.one(name)[0]
+    source, word = SourceId.of(obj), "suspended" if suspended else "resumed"
+    if bool(dig(obj, "spec", "suspend")) == suspended:
+        say(f"{source} is {'already' if suspended else 'not'} suspended")
+        return 0
+    # Under a manager of its own, so that neither a parent's sync nor `-f` undoes it.
+    session.cluster.patch(Ref.of(obj), {"spec": {"suspend": suspended or None}}, manager=f"{FIELD_MANAGER}-suspend")
+    say(f"{source} is {word}")
+    if not suspended and ("f:spec", "f:suspend") in our_fields(obj):
+        say(
+            f"warning: its parent {graph.parent(obj)} renders it suspended, and will suspend it again",
+            "yellow",
+            stderr=True,
+        )
+    return 0

@@ -1,0 +1,164 @@
+"""Watches the metadata of owned objects, one watch for each kind, and tells which may have drifted."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.watch import Watch
+from gitops_agent.model.markers import OWNER_NAME, labelled_owner
+from gitops_agent.model.objects import GroupKind, Obj, Ref
+from gitops_agent.model.record import Entry
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.plan.drift import may_have_drifted, signature
+
+# An object that needs more repairs than this in a row is being fought over.
+_FREE_REPAIRS = 3
+_CALM = 30
+_LONGEST_PAUSE = 300
+
+
+@dataclass
+class _Fight:
+    repairs: int = 0
+    not_before: float = 0
+
+
+@dataclass
+class _Tracked:
+    source: Source | None = None
+    cluster: Cluster | None = None
+    entries: Mapping[Ref, Entry] = field(default_factory=dict)
+    kinds: set[GroupKind] = field(default_factory=set)
+    busy: bool = False
+    """A sync is writing, so `entries` are behind, and changes are judged afterwards."""
+    changes: dict[Ref, Obj | None] = field(default_factory=dict)
+    examined: dict[Ref, int] = field(default_factory=dict)
+    """States that a repair has looked at and left as they were."""
+    fights: dict[Ref, _Fight] = field(default_factory=dict)
+
+
+class DriftWatches:
+    """`suspect` is called with a Source, and the seconds after which it should look at its drift."""
+
+    def __init__(self, suspect: Callable[[SourceId, float], None]) -> None:
+        self._suspect = suspect
+        self._lock = threading.RLock()
+        self._tracked: dict[SourceId, _Tracked] = {}
+        self._watches: dict[tuple[Cluster, GroupKind], Watch] = {}
+
+    def begin(self, source: SourceId) -> None:
+        with self._lock:
+            self._tracked.setdefault(source, _Tracked()).busy = True
+
+    def track(self, source: Source, cluster: Cluster, entries: Mapping[Ref, Entry]) -> None:
+        """A kind is watched once an object of it has been applied, which is after its CRD was ready."""
+        with self._lock:
+            tracked = self._tracked.setdefault(source.id, _Tracked())
+            kinds = {ref.group_kind for ref, entry in entries.items() if entry.digest}
+            kinds = {kind for kind in kinds if (served := cluster.catalog.find(kind)) and "watch" in served.verbs}
+            same = (tracked.cluster, tracked.kinds) == (cluster, kinds)
+            tracked.source, tracked.cluster, tracked.entries, tracked.kinds = source, cluster, entries, kinds
+            if not same:
+                self._adjust_watches()
+
+    def end(self, source: SourceId) -> None:
+        with self._lock:
+            if tracked := self._tracked.get(source):
+                tracked.busy = False
+                tracked.changes = {ref: live for ref, live in tracked.changes.items() if _is_drift(tracked, ref, live)}
+                for table in (tracked.examined, tracked.fights):
+                    for ref in table.keys() - tracked.entries.keys():
+                        del table[ref]
+                self._announce(source, tracked)
+
+    def forget(self, source: SourceId) -> None:
+        with self._lock:
+            if self._tracked.pop(source, None):
+                self._adjust_watches()
+
+    def close(self) -> None:
+        with self._lock:
+            self._tracked.clear()
+            self._adjust_watches()
+
+    def knows(self, source: SourceId) -> bool:
+        return self._tracked.get(source, _Tracked()).source is not None
+
+    def covers(self, source: SourceId) -> bool:
+        """Whether any drift of the Source's objects would be noticed."""
+        with self._lock:
+            tracked = self._tracked.get(source)
+            if tracked is None or (cluster := tracked.cluster) is None:
+                return False
+            return all(self._watches[cluster, kind].current.is_set() for kind in tracked.kinds)
+
+    def take(self, source: SourceId, among: Collection[Ref] | None = None) -> list[Ref]:
+        """The objects to repair now."""
+        with self._lock:
+            tracked, now = self._tracked.get(source) or _Tracked(), time.monotonic()
+            due = [ref for ref in tracked.changes if tracked.fights.get(ref, _Fight()).not_before <= now]
+            taken = {ref: tracked.changes.pop(ref) for ref in due if among is None or ref in among}
+            drifted = {ref: live for ref, live in taken.items() if _is_drift(tracked, ref, live)}
+            tracked.examined |= {ref: signature(live) for ref, live in drifted.items() if live}
+            return list(drifted)
+
+    def note_repair(self, source: SourceId, ref: Ref) -> float:
+        """For how long the object is now left alone."""
+        with self._lock:
+            tracked, now = self._tracked.get(source) or _Tracked(), time.monotonic()
+            tracked.examined.pop(ref, None)
+            fight = tracked.fights.setdefault(ref, _Fight())
+            fight.repairs = 1 if now > fight.not_before + _CALM else fight.repairs + 1
+            excess = fight.repairs - _FREE_REPAIRS
+            pause = min(2 ** min(excess, 10), _LONGEST_PAUSE) if excess > 0 else 0
+            fight.not_before = now + pause
+            return pause
+
+    def _adjust_watches(self) -> None:
+        wanted = {(each.cluster, kind) for each in self._tracked.values() for kind in each.kinds if each.cluster}
+        for key in self._watches.keys() - wanted:
+            self._watches.pop(key).stop()
+        for cluster, kind in wanted - self._watches.keys():
+            listed, changed = partial(self._listed, cluster, kind), partial(self._changed, cluster)
+            self._watches[cluster, kind] = Watch(cluster, kind, listed, changed, labels=OWNER_NAME).start()
+
+    def _listed(self, cluster: Cluster, kind: GroupKind, objects: list[Obj]) -> None:
+        found = {Ref.of(obj): obj for obj in objects}
+        with self._lock:
+            for source, tracked in self._tracked.items():
+                if tracked.cluster is cluster and kind in tracked.kinds:
+                    states = {ref: found.get(ref) for ref in list(tracked.entries) if ref.group_kind == kind}
+                    self._note(source, tracked, states)
+
+    def _changed(self, cluster: Cluster, obj: Obj, gone: bool) -> None:
+        with self._lock:
+            owner = labelled_owner(obj)
+            if owner and (tracked := self._tracked.get(owner.source)) and tracked.cluster in (None, cluster):
+                self._note(owner.source, tracked, {Ref.of(obj): None if gone else obj})
+
+    def _note(self, source: SourceId, tracked: _Tracked, states: Mapping[Ref, Obj | None]) -> None:
+        news = False
+        for ref, live in states.items():
+            drifted = _is_drift(tracked, ref, live)
+            news |= drifted and ref not in tracked.changes
+            if drifted or tracked.busy:
+                tracked.changes[ref] = live
+            else:
+                tracked.changes.pop(ref, None)
+        if news and not tracked.busy:
+            self._announce(source, tracked)
+
+    def _announce(self, source: SourceId, tracked: _Tracked) -> None:
+        if tracked.changes:
+            soonest = min(tracked.fights.get(ref, _Fight()).not_before for ref in tracked.changes)
+            self._suspect(source, max(soonest - time.monotonic(), 0))
+
+
+def _is_drift(tracked: _Tracked, ref: Ref, live: Obj | None) -> bool:
+    entry = tracked.entries.get(ref)
+    if not (entry and entry.digest and tracked.source) or not may_have_drifted(live, entry, tracked.source.spec):
+        return False
+    return ref not in tracked.examined or tracked.examined[ref] != signature(live)

@@ -1,0 +1,198 @@
+"""One term as leader: turns timers and changes in the cluster into turns in the queue."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from gitops_agent.cluster.events import emit
+from gitops_agent.cluster.watch import Watch
+from gitops_agent.daemon.drift import DriftWatches
+from gitops_agent.daemon.memory import Cause, Memory
+from gitops_agent.daemon.metrics import Metrics
+from gitops_agent.daemon.polls import Polls
+from gitops_agent.daemon.references import ReferenceWatches
+from gitops_agent.daemon.settings import Settings
+from gitops_agent.daemon.shards import Shards
+from gitops_agent.daemon.source_cache import SourceCache
+from gitops_agent.daemon.timers import Timers
+from gitops_agent.daemon.worker import Workplace, take_turn
+from gitops_agent.model.durations import parse_duration
+from gitops_agent.model.errors import AgentError, Reason
+from gitops_agent.model.markers import APPROVED_HOLDS, DELETE_OPTIONS, SYNC_REQUESTED
+from gitops_agent.model.objects import Obj, annotations, dig, labels
+from gitops_agent.model.source import SOURCE, SourceId
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan import graph
+from gitops_agent.system import process
+from gitops_agent.system.work_queue import Turn, WorkQueue
+
+_log = logging.getLogger(__name__)
+
+_GRACE = 8
+_ABOUT_OTHERS = (Reason.DEPENDENCY_NOT_READY, Reason.DEPENDENCY_CYCLE, Reason.OWNERSHIP_CONFLICT)
+
+
+class Leader:
+    def __init__(self, settings: Settings, holds_lease: Callable[[], bool], metrics: Metrics) -> None:
+        home = settings.targets.home
+        self._settings = settings
+        self._holds_lease = holds_lease
+        self._lock = threading.RLock()
+        self._memories: dict[SourceId, Memory] = {}
+        self._sources = SourceCache(self._source_changed)
+        self._watch = Watch(home, SOURCE, self._sources.listed, self._sources.watched, metadata_only=False, renew=20)
+        self._shards = Shards(home, settings.namespace, settings.selector, self._shards_changed)
+        self._references = ReferenceWatches(home, partial(self.enqueue, cause=Cause.INPUTS))
+        self._queue = WorkQueue(settings.workers, self._work)
+        self._place = Workplace(
+            settings,
+            self._sources,
+            Polls(settings),
+            DriftWatches(self._drifted),
+            Timers(),
+            metrics,
+            self.enqueue,
+            self._may_write,
+        )
+
+    @property
+    def queue_depth(self) -> int:
+        return self._queue.depth
+
+    @property
+    def sees_sources(self) -> bool:
+        return self._watch.current.is_set()
+
+    def own_sources(self) -> dict[SourceId, Obj]:
+        return {source: obj for source, obj in self._sources.copy().items() if source in self._memories}
+
+    def start(self) -> None:
+        self._shards.watch.start().current.wait(_GRACE)  # So as not to begin on another shard's Sources.
+        self._watch.start()
+
+    def stop(self) -> None:
+        place = self._place
+        place.stop.set()
+        for watch in (self._watch, self._shards.watch):
+            watch.stop()
+        for memory in list(self._memories.values()):
+            memory.wake.set()
+        if not self._queue.close(_GRACE / 4):
+            process.kill_all()
+            self._queue.close(_GRACE / 2)
+        for part in (place.timers, place.drift, self._references, place.polls):
+            part.close()
+
+    def stuck(self, seconds: float) -> str:
+        now = time.monotonic()
+        if now - self._queue.last_progress > seconds:
+            return "the queue is stuck"
+        for source, turn in self._queue.running.items():
+            # A fetch or a render reports nothing until it ends, which may take its timeout.
+            allowed = seconds + 2 * parse_duration(dig(self._sources.get(source), "spec", "timeout", default="5m"))
+            if now - turn.last_progress > allowed:
+                return f"the sync of {source} has made no progress for {now - turn.last_progress:.0f}s"
+        return ""
+
+    def enqueue(self, source: SourceId, cause: Cause, staleness: float = 0) -> bool:
+        """`staleness` is how old a remote's answer may be. False for a Source that is not this agent's."""
+        if memory := self._memories.get(source):
+            memory.add(cause, time.monotonic() - staleness)
+            self._queue.add(source)
+        return memory is not None
+
+    def _work(self, source: SourceId, turn: Turn) -> None:
+        memory, obj = self._memories.get(source), self._sources.get(source)
+        if memory and obj and memory.uid == obj["metadata"]["uid"] and self._holds_lease():
+            take_turn(self._place, obj, memory, turn)
+        if source not in self._memories:
+            self._drop(source)  # The turn may have set up watches and timers again.
+
+    def _may_write(self, source: SourceId) -> bool:
+        return self._holds_lease() and source in self._memories
+
+    def _drifted(self, source: SourceId, delay: float) -> None:
+        enqueue = partial(self.enqueue, source, Cause.DRIFT, math.inf)
+        self._place.timers.after(source, "drift", delay, enqueue) if delay else enqueue()
+
+    def _shards_changed(self) -> None:
+        for source, obj in self._sources.copy().items():
+            self._source_changed(source, obj, obj)
+            self._warn_of_rivals(obj)
+
+    def _source_changed(self, source: SourceId, old: Obj | None, new: Obj | None) -> None:
+        with self._lock:
+            memory = self._memories.get(source)
+            ours = new is not None and self._shards.is_ours(new)
+            if memory and not (new and ours and memory.uid == new["metadata"]["uid"]):
+                self._memories.pop(source).wake.set()
+                self._drop(source)
+            if new and ours:
+                fresh = source not in self._memories
+                self._memories.setdefault(source, Memory(new["metadata"]["uid"]))
+                if fresh or old is None or old["metadata"]["generation"] != new["metadata"]["generation"]:
+                    self._schedule(source, new)
+                if fresh or _instructions(old) != _instructions(new):
+                    self.enqueue(source, Cause.AGAIN)
+                elif dig(old, "metadata", "annotations", SYNC_REQUESTED) != annotations(new).get(SYNC_REQUESTED):
+                    self.enqueue(source, Cause.INPUTS)
+        if new and (old is None or labels(old) != labels(new)):
+            self._warn_of_rivals(new)
+        if _standing(old) != _standing(new):
+            self._wake_those_waiting_for(source, old or new)
+
+    def _schedule(self, source: SourceId, obj: Obj) -> None:
+        timers = self._place.timers
+        try:
+            parsed = parse_source(obj)
+        except AgentError:
+            parsed = None
+        if parsed is None or parsed.spec.suspend:
+            self._drop(source)
+            return
+        interval = max(parse_duration(parsed.spec.interval), self._settings.machine.limits.min_interval)
+        timers.every(source, "poll", interval, partial(self.enqueue, source, Cause.TIMER, interval / 4))
+        timers.every(source, "check", self._settings.full_check, partial(self.enqueue, source, Cause.FULL_CHECK))
+        self._references.follow(source, parsed.references)
+
+    def _drop(self, source: SourceId) -> None:
+        self._place.timers.cancel(source)
+        self._place.drift.forget(source)
+        self._place.metrics.forget(source)
+        self._references.follow(source, ())
+
+    def _wake_those_waiting_for(self, source: SourceId, obj: Obj | None) -> None:
+        if parent := self._memories.get(graph.parent(obj) or source):
+            parent.wake.set()
+        for dependency in graph.dependencies(obj):
+            if dig(self._sources.get(dependency), "metadata", "deletionTimestamp"):
+                self.enqueue(dependency, Cause.AGAIN)
+        running = self._queue.running
+        for other, memory in list(self._memories.items()):
+            waiting = other in running or (memory.error and memory.error.reason in _ABOUT_OTHERS)
+            if waiting and source in graph.dependencies(self._sources.get(other)):
+                self.enqueue(other, Cause.INPUTS)
+
+    def _warn_of_rivals(self, obj: Obj) -> None:
+        rivals = self._shards.rivals(obj)
+        if len(rivals) > 1 and self._shards.is_ours(obj):
+            names = " and ".join(repr(str(rival)) for rival in rivals)
+            message = f"The shards {names} all select this Source; only the first one syncs it"
+            _log.warning("%s", message, extra={"source": SourceId.of(obj)})
+            arguments = (self._settings.targets.home, obj, "ShardOverlap", message)
+            threading.Thread(target=partial(emit, *arguments, warning=True), daemon=True).start()
+
+
+def _instructions(obj: Obj | None) -> tuple[object, ...]:
+    """What asks for a whole sync when it changes. Status is no part of it."""
+    given = dig(obj, "metadata", "annotations", default={})
+    meta = (dig(obj, "metadata", key) for key in ("generation", "deletionTimestamp"))
+    return (*meta, given.get(APPROVED_HOLDS), given.get(DELETE_OPTIONS))
+
+
+def _standing(obj: Obj | None) -> tuple[object, ...]:
+    """What other Sources wait for."""
+    return graph.why_not_ready(obj), dig(obj, "status", "lastAppliedRevision"), dig(obj, "metadata", "generation")

@@ -1,0 +1,81 @@
+"""Prometheus metrics."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from gitops_agent.model.changes import WRITES, Outcome
+from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.source import SourceId
+
+_STATES = ("Processing", "Ready", "Error", "Deleting")
+_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class Leading(Protocol):
+    @property
+    def queue_depth(self) -> int: ...
+
+    def own_sources(self) -> dict[SourceId, Obj]: ...
+
+
+class Metrics(Collector):
+    def __init__(self, leader: Callable[[], Leading | None]) -> None:
+        self._leader = leader
+        self._registry = registry = CollectorRegistry()
+        source = ("namespace", "name")
+        self._syncs = Counter("gitops_agent_syncs", "Syncs, by reason.", (*source, "reason"), registry=registry)
+        self._drift = Counter("gitops_agent_drift_repairs", "Objects that were put back.", source, registry=registry)
+        self.polls = Counter("gitops_agent_polls", "Looks at a Source, with news or without.", registry=registry)
+        self._changes = Counter("gitops_agent_changes", "Objects that syncs wrote.", ("action",), registry=registry)
+        self._requests = Counter(
+            "gitops_agent_api_requests", "Requests to API servers.", ("method", "code"), registry=registry
+        )
+        self._durations = Histogram(
+            "gitops_agent_sync_duration_seconds", "Of whole syncs.", buckets=_BUCKETS, registry=registry
+        )
+        self._reasons: dict[SourceId, set[str]] = {}
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def count_request(self, method: str, status: int) -> None:
+        self._requests.labels(method, status).inc()
+
+    def count_sync(self, outcome: Outcome, reason: str, seconds: float) -> None:
+        self._reasons.setdefault(outcome.source, set()).add(reason)
+        self._syncs.labels(*outcome.source, reason).inc()
+        self._drift.labels(*outcome.source)
+        self._durations.observe(seconds)
+        for action in WRITES:
+            self._changes.labels(action).inc(sum(change.action is action for change in outcome.changes))
+
+    def count_repair(self, source: SourceId) -> None:
+        self._drift.labels(*source).inc()
+
+    def forget(self, source: SourceId) -> None:
+        for reason in self._reasons.pop(source, ()):
+            self._syncs.remove(*source, reason)
+        self._drift.labels(*source)
+        self._drift.remove(*source)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        leader, source = self._leader(), ["namespace", "name"]
+        yield GaugeMetricFamily("gitops_agent_leader", "1 if this agent holds the Lease.", int(bool(leader)))
+        yield GaugeMetricFamily(
+            "gitops_agent_queue_depth", "Sources that wait for a worker.", leader.queue_depth if leader else 0
+        )
+        state = GaugeMetricFamily("gitops_agent_source_state", "1 for a Source's state.", labels=[*source, "state"])
+        held = GaugeMetricFamily("gitops_agent_held_deletions", "Deletions that wait for approval.", labels=source)
+        suspended = GaugeMetricFamily("gitops_agent_source_suspended", "1 for a suspended Source.", labels=source)
+        for name, obj in (leader.own_sources() if leader else {}).items():
+            for each in _STATES:
+                state.add_metric([*name, each], int(dig(obj, "status", "state") == each))
+            held.add_metric(name, len(dig(obj, "status", "heldDeletions", default=[])))
+            suspended.add_metric(name, int(dig(obj, "spec", "suspend", default=False)))
+        yield from (state, held, suspended)

@@ -1,0 +1,56 @@
+"""Lets syncs that are due at about the same time share one look at each remote."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from gitops_agent.daemon.settings import Settings
+from gitops_agent.reconcile.inputs import Inputs
+from gitops_agent.system.memo import Memo
+
+
+@dataclass
+class Poll:
+    inputs: Inputs
+    memo: Memo = field(default_factory=Memo)
+    started: float = field(default_factory=time.monotonic)
+    users: int = 0
+
+
+class Polls:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._newest: Poll | None = None
+
+    @contextmanager
+    def since(self, moment: float) -> Iterator[Poll]:
+        """A poll whose answers are all from after `moment`."""
+        targets, old = self._settings.targets, None
+        with self._lock:
+            if self._newest is None or self._newest.started < moment:
+                inputs = Inputs(self._settings.machine, lambda source, ref: targets.at_home(source).get(ref))
+                old, self._newest = self._newest, Poll(inputs, users=1)  # Being the newest counts as a use.
+            poll = self._newest
+            poll.users += 1
+        self._leave(old)
+        try:
+            yield poll
+        finally:
+            self._leave(poll)
+
+    def close(self) -> None:
+        with self._lock:
+            old, self._newest = self._newest, None
+        self._leave(old)
+
+    def _leave(self, poll: Poll | None) -> None:
+        with self._lock:
+            if poll is None:
+                return
+            poll.users -= 1
+            if poll.users:
+                return
+        poll.inputs.close()

@@ -1,0 +1,49 @@
+"""The newest known state of every Source, which both the watch and the agent's own writes report."""
+
+import threading
+from collections.abc import Callable
+
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import SourceId
+from gitops_agent.reconcile.run import Sources
+
+
+class SourceCache(Sources):
+    """`changed` gets the old state and the new one; None is for a Source that wasn't there, or has gone."""
+
+    def __init__(self, changed: Callable[[SourceId, Obj | None, Obj | None], None]) -> None:
+        super().__init__()
+        self._changed = changed
+        self._lock = threading.RLock()
+
+    def __setitem__(self, source: SourceId, obj: Obj) -> None:
+        with self._lock:
+            old = self._objects.get(source)
+            if old is None or _version(obj) > _version(old):
+                self._objects[source] = obj
+                self._changed(source, old, obj)
+
+    def __delitem__(self, source: SourceId) -> None:
+        with self._lock:
+            self._changed(source, self._objects.pop(source), None)
+
+    def listed(self, objects: list[Obj]) -> None:
+        """A list is the truth, even after a restore has turned the resource versions back."""
+        now = {SourceId.of(obj): obj for obj in objects}
+        with self._lock:
+            old, self._objects = self._objects, now
+            for source in sorted(old.keys() | now.keys()):
+                if old.get(source) != now.get(source):
+                    self._changed(source, old.get(source), now.get(source))
+
+    def watched(self, obj: Obj, gone: bool) -> None:
+        source = SourceId.of(obj)
+        with self._lock:
+            if not gone:
+                self[source] = obj
+            elif source in self._objects and self[source]["metadata"]["uid"] == obj["metadata"]["uid"]:
+                del self[source]
+
+
+def _version(obj: Obj) -> int:
+    return int(obj["metadata"]["resourceVersion"])

@@ -1,0 +1,286 @@
+"""A Source's turn: does the least that its causes ask for, and plans the next one."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+
+from gitops_agent.cluster.events import emit
+from gitops_agent.cluster.sources import request_sync, set_finalizer
+from gitops_agent.daemon.drift import DriftWatches
+from gitops_agent.daemon.finalizer import finalize
+from gitops_agent.daemon.memory import Cause, Memory
+from gitops_agent.daemon.metrics import Metrics
+from gitops_agent.daemon.polls import Poll, Polls
+from gitops_agent.daemon.settings import Settings
+from gitops_agent.daemon.source_cache import SourceCache
+from gitops_agent.daemon.timers import Timers
+from gitops_agent.model.changes import WRITES, Change, Outcome, tally
+from gitops_agent.model.durations import format_duration
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
+from gitops_agent.model.markers import REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.objects import Obj, Ref, annotations, dig
+from gitops_agent.model.source import SourceId
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan.health import condition
+from gitops_agent.reconcile.control import Control
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.pipeline import sync_source
+from gitops_agent.reconcile.repair import repair_from_snapshot
+from gitops_agent.reconcile.run import Run
+from gitops_agent.reconcile.status import Status, open_request, wanted_with_sync
+from gitops_agent.system.work_queue import Turn
+
+_log = logging.getLogger(__name__)
+
+_LOOK = Cause.TIMER | Cause.INPUTS
+
+
+@dataclass
+class Workplace:
+    """What the turns of one term share."""
+
+    settings: Settings
+    sources: SourceCache
+    polls: Polls
+    drift: DriftWatches
+    timers: Timers
+    metrics: Metrics
+    enqueue: Callable[[SourceId, Cause], bool]
+    may_write: Callable[[SourceId], bool]
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+def take_turn(place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
+    worker = _Worker(place, obj, memory, turn)
+    try:
+        with place.polls.since(memory.fresh_after) as poll:
+            worker.work(poll)
+    except Exception as caught:
+        _log.error("%s", AgentError.of(caught).message, extra={"source": worker.source})
+        worker.again(memory.back_off())
+
+
+class _Worker(Control):
+    def __init__(self, place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
+        super().__init__(turn)
+        self._place, self._obj, self._memory = place, obj, memory
+        self.wake = memory.wake
+        self.source = SourceId.of(obj)
+        self._causes = memory.take()
+        # The causes were taken after the Source was read, so read it again: no change may go without its turn.
+        self._obj = place.sources.get(self.source) or obj
+        self.routine = not open_request(self._obj)
+        self._job: Job | None = None
+        self._skipped = False
+        self._looked = Cause(0)
+        """Causes that a wait has answered for now, and that still need their turn."""
+
+    def work(self, poll: Poll) -> None:
+        place, memory = self._place, self._memory
+        run = Run(place.settings.targets, poll.inputs, place.sources, finalized=True, memo=poll.memo)
+        run.may_write, run.stop = place.may_write, place.stop
+        if self._obj["metadata"].get("deletionTimestamp"):
+            self._finalize(run)
+            return
+        if (obj := set_finalizer(run.cluster, self._obj, present=True)) is None or obj["metadata"].get(
+            "deletionTimestamp"
+        ):
+            return
+        self._obj = obj
+        if memory.error and not memory.inputs and time.monotonic() < memory.retry_at:
+            self._causes &= ~Cause.TIMER  # The fetch itself is failing, so a poll would be a retry.
+        place.drift.begin(self.source)
+        try:
+            if Cause.DRIFT in self._causes and not dig(obj, "spec", "suspend"):
+                self._repair(run)
+            if self._causes & ~Cause.DRIFT:
+                self._sync(run)
+        finally:
+            place.drift.end(self.source)
+
+    def again(self, delay: float) -> None:
+        self._place.timers.after(self.source, "again", delay, partial(self._place.enqueue, self.source, Cause.AGAIN))
+
+    # What the pipeline asks and tells.
+
+    def started(self, job: Job) -> None:
+        self._job = job
+
+    def already_done(self, inputs: str) -> bool:
+        memory, error = self._memory, self._memory.error
+        if memory.generation < 0:
+            self._recall_failed_hook(inputs)
+            error = memory.error
+        if (memory.generation, memory.inputs) != (self._obj["metadata"]["generation"], inputs):
+            return False
+        if error and error.reason is Reason.HOOK_FAILED and error.permanent and not open_request(self._obj):
+            self._skipped = True
+            raise error.bare()
+        if self._causes & ~(_LOOK | Cause.DRIFT) or wanted_with_sync(self._obj, REPORT_REQUESTED):
+            return False
+        if error and self.routine and error.reason is not Reason.DEPENDENCY_NOT_READY:
+            if Cause.INPUTS in self._causes and not error.permanent:
+                return False
+            self._skipped = True
+            raise error.bare()
+        self._skipped = not error and memory.settled and self._place.drift.covers(self.source)
+        return self._skipped
+
+    def superseded(self, inputs: str) -> bool:
+        memory, newest = self._memory, self._place.sources.get(self.source)
+        if self._job is None or dig(newest, "metadata", "generation") != self._obj["metadata"]["generation"]:
+            return self._job is not None
+        if not (causes := memory.take(_LOOK)):
+            return False
+        self._looked |= causes
+        try:
+            with self._place.polls.since(memory.fresh_after) as poll:
+                return poll.inputs.digest(self._job.source, poll.inputs.fetch(self._job.source)) != inputs
+        except AgentError:
+            return False
+
+    def drifted(self, among: Collection[Ref]) -> Collection[Ref]:
+        if self._job:
+            self._track(self._job)
+        return self._place.drift.take(self.source, among)
+
+    def repaired(self, change: Change) -> None:
+        place, message = self._place, f"Repaired {change.ref}: {change.note}"
+        if pause := place.drift.note_repair(self.source, change.ref):
+            message += f". This keeps happening, so the next repair waits {format_duration(pause)}; see spec.ignore"
+        place.metrics.count_repair(self.source)
+        _log.log(logging.WARNING if pause else logging.INFO, "%s", message, extra={"source": self.source})
+        emit(
+            place.settings.targets.home,
+            self._obj,
+            "DriftContested" if pause else "DriftRepaired",
+            message,
+            warning=bool(pause),
+        )
+
+    def behind(self, dependency: SourceId, revision: str) -> None:
+        obj = self._place.sources.get(dependency)
+        if (
+            not self._place.enqueue(dependency, Cause.TIMER)
+            and obj
+            and annotations(obj).get(SYNC_REQUESTED) != revision
+        ):
+            request_sync(self._place.settings.targets.home, obj, revision)  # It is another shard's.
+
+    # The three kinds of work.
+
+    def _sync(self, run: Run) -> None:
+        started = time.monotonic()
+        if Cause.FULL_CHECK in self._causes:
+            run.recheck = True
+        if wanted_with_sync(self._obj, REFRESH_REQUESTED):
+            run.refresh, run.selected = True, {self.source}
+        self._obj = self._place.sources.get(self.source, self._obj) if Cause.DRIFT in self._causes else self._obj
+        outcome, job = sync_source(run, self._obj, self)
+        self._place.metrics.polls.inc()
+        if outcome is None or self._looked:
+            self._place.enqueue(self.source, Cause.AGAIN if outcome is None else self._looked)
+        if job and not (self._skipped and self._place.drift.knows(self.source)):
+            self._watch_objects(job, surveyed=bool(job.changes))
+        if outcome and not self._skipped:
+            self._remember(outcome, job)
+            self._announce(outcome, time.monotonic() - started)
+        elif outcome and outcome.error and not self._memory.error:
+            self.again(self._memory.back_off())  # Only the status could not be written.
+
+    def _repair(self, run: Run, refs: Collection[Ref] | None = None) -> None:
+        if not (refs := self._place.drift.take(self.source) if refs is None else refs):
+            return
+        job = Job(run, parse_source(self._obj), self)
+        whole = repair_from_snapshot(job, refs)
+        Status(run, self._obj).keep_record(job)
+        self._track(job)
+        if not whole and not self._memory.error:
+            self._causes |= Cause.AGAIN
+
+    def _finalize(self, run: Run) -> None:
+        memory = self._memory
+        self._place.drift.forget(self.source)
+        self._place.timers.cancel(self.source)
+        earlier = memory.error if memory.generation == self._obj["metadata"]["generation"] else None
+        if outcome := finalize(run, self._obj, self, self._place.settings.namespace, earlier):
+            memory.generation, memory.error = self._obj["metadata"]["generation"], outcome.error
+            if outcome.message:
+                _log.warning("%s", outcome.message, extra={"source": self.source})
+            self.again(min(memory.back_off(), 30) if outcome.message else 1)
+
+    # Afterwards.
+
+    def _watch_objects(self, job: Job, *, surveyed: bool) -> None:
+        """Also after a failed fetch, since drift is repaired while the remote is down."""
+        try:
+            first = not self._place.drift.knows(self.source)
+            self._track(job)
+            if first and not surveyed and job.ledger.record.entries:
+                self._obj = self._place.sources.get(self.source, self._obj)
+                self._repair(job.run, [ref for ref, entry in job.ledger.record.entries.items() if entry.digest])
+        except AgentError as error:
+            _log.debug("cannot watch its objects: %s", error.message, extra={"source": self.source})
+
+    def _track(self, job: Job) -> None:
+        cluster = job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))
+        self._place.drift.track(job.source, cluster, job.ledger.record.entries)
+
+    def _remember(self, outcome: Outcome, job: Job | None) -> None:
+        memory, error = self._memory, outcome.error
+        inputs = job.inputs if job else ""
+        if not error or (memory.generation, memory.inputs) != (self._obj["metadata"]["generation"], inputs):
+            memory.failures = 0
+        memory.generation, memory.inputs, memory.error = (
+            self._obj["metadata"]["generation"],
+            inputs,
+            error and error.bare(),
+        )
+        memory.settled = bool(job and not error and not job.unsettled and not job.warnings)
+        self._place.timers.cancel(self.source, "again")
+        delays = [(job.due - datetime.now(UTC)).total_seconds() + 0.05] if job and job.due else []
+        if error:
+            pause = memory.back_off()
+            delays += [] if error.permanent else [pause]
+        if delays:
+            self.again(max(min(delays), 0.5))
+
+    def _announce(self, outcome: Outcome, seconds: float) -> None:
+        """Only news is logged, and becomes an Event."""
+        reason = outcome.error.reason if outcome.error else Reason.DELETIONS_HELD if outcome.held else Reason.SYNCED
+        reason = Reason.SUSPENDED if outcome.standing and not outcome.error else reason
+        self._place.metrics.count_sync(outcome, reason, seconds)
+        wrote = any(change.action in WRITES for change in outcome.changes)
+        news, self._memory.reported = self._memory.reported != (reason, outcome.revision), (reason, outcome.revision)
+        failed = outcome.state == "Error" and outcome.error is not None
+        facts = {
+            "source": self.source,
+            "reason": reason,
+            "revision": outcome.revision,
+            "changes": tally(outcome.changes),
+        }
+        level = logging.ERROR if failed else logging.INFO if news or wrote else logging.DEBUG
+        _log.log(level, "%s", outcome.message, extra=facts | {"seconds": round(seconds, 3)})
+        if (
+            wrote
+            or (news and reason is not Reason.SYNCED)
+            or (news and condition(self._obj, "Ready").get("status") == "False")
+        ):
+            emit(self._place.settings.targets.home, self._obj, reason, outcome.message, warning=failed or outcome.held)
+
+    def _recall_failed_hook(self, inputs: str) -> None:
+        """A restart is no reason to run a failed migration again."""
+        stalled, generation = condition(self._obj, "Stalled"), self._obj["metadata"]["generation"]
+        failed = (stalled.get("status"), stalled.get("reason"), stalled.get("observedGeneration")) == (
+            "True",
+            Reason.HOOK_FAILED,
+            generation,
+        )
+        if failed and self._job and self._job.ledger.record.release.name.startswith(inputs):
+            memory = self._memory
+            memory.generation, memory.inputs = generation, inputs
+            memory.error = PermanentError(Reason.HOOK_FAILED, stalled["message"])
