@@ -25,3 +25,15 @@ test: lint
 
 crd: setup
 	$(BIN)/agent crd > deploy/crd.yaml
+	$(BIN)/python -c 'from gitops_agent.model import deployment as d, yaml_writer as y; \
+		print("# Written by `make crd`.", y.dump_all(d.agent_objects()), sep="\n", end="")' > deploy/agent.yaml
+
+VERSION = $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' gitops_agent/__init__.py)
+IMAGE ?= localhost/gitops-agent:$(VERSION)
+BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v buildah)
+CA_SECRET = --secret id=ca,src=$(CA)
+
+.PHONY: image
+image:
+	$(if $(BUILDER),,$(error Building the image needs a running Docker engine, or buildah))
+	$(BUILDER) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(if $(CA),$(CA_SECRET)) $(BUILD_FLAGS) .

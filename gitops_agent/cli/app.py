@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from gitops_agent import __version__
+from gitops_agent.cli.install import install, uninstall
 from gitops_agent.cli.options import (
     AgentFlags,
     ClusterFlags,
@@ -226,6 +227,10 @@ def delete(
 
     with Session(cluster, machine, content, agent) as session:
         return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
+
+
+_command()(install)
+_command()(uninstall)
 
 
 @_command()

@@ -1,0 +1,139 @@
+"""The objects that run the agent in a cluster. `agent install` applies them, and deploy/ is generated from them."""
+
+from collections.abc import Mapping, Sequence
+
+from gitops_agent import __version__
+from gitops_agent.model.crd import source_crd
+from gitops_agent.model.markers import APPLY, PRUNE
+from gitops_agent.model.objects import Obj, annotations, dig, labels
+from gitops_agent.model.source import GROUP
+
+NAME = "gitops-agent"
+CONTAINER = "agent"
+# No image is published. A name without a host would be pulled from whoever owns it on a public registry.
+LOCAL_IMAGE = f"localhost/{NAME}:{__version__}"
+POD_LABELS = {"app.kubernetes.io/name": NAME}
+
+_COMPONENT = f"{GROUP}/component"
+_RBAC = "rbac.authorization.k8s.io"
+_PORT = 8080
+_USER = 65532
+_VOLUMES = {
+    "cache": ("/var/cache/gitops-agent", {"sizeLimit": "6Gi"}),
+    "tmp": ("/tmp", {"sizeLimit": "4Gi"}),
+    "secrets": ("/dev/shm", {"medium": "Memory", "sizeLimit": "256Mi"}),
+}
+
+
+def agent_objects(
+    namespace: str = "gitops-system", image: str = LOCAL_IMAGE, arguments: Sequence[str] = ()
+) -> list[Obj]:
+    """All but the CRD, in the order to apply them."""
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}, {"nonResourceURLs": ["*"], "verbs": ["*"]}]
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": NAME}
+    account = {"kind": "ServiceAccount", "name": NAME, "namespace": namespace}
+    service = {"selector": POD_LABELS, "ports": [{"name": "http", "port": _PORT, "targetPort": "http"}]}
+    deployment = {
+        "replicas": 2,
+        "selector": {"matchLabels": POD_LABELS},
+        # An agent that upgrades itself to a broken image must stay up, to sync the fix.
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "template": _pod(image, arguments or default_arguments(namespace)),
+    }
+    restricted = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    return [
+        _object("v1", "Namespace", name=namespace, more_labels=restricted),
+        _object("v1", "ServiceAccount", namespace),
+        _object(f"{_RBAC}/v1", "ClusterRole") | {"rules": rules},
+        _object(f"{_RBAC}/v1", "ClusterRoleBinding") | {"roleRef": role, "subjects": [account]},
+        _object("v1", "Service", namespace) | {"spec": service},
+        _object("apps/v1", "Deployment", namespace) | {"spec": deployment},
+    ]
+
+
+def exported_crd() -> Obj:
+    """The leader upgrades the CRD. A Source that applied it too would keep putting its own version back."""
+    crd = source_crd()
+    markers = {APPLY: "if-not-present", PRUNE: "disabled"}
+    return crd | {"metadata": crd["metadata"] | {"annotations": annotations(crd) | markers}}
+
+
+def is_part_of_agent(obj: Obj) -> bool:
+    return labels(obj).get(_COMPONENT) == CONTAINER
+
+
+def container_of(deployment: Obj | None) -> Obj:
+    containers = dig(deployment, "spec", "template", "spec", "containers", default=[])
+    return next((each for each in containers if each["name"] == CONTAINER), {})
+
+
+def default_arguments(namespace: str) -> list[str]:
+    return ["sync", f"--listen=:{_PORT}", f"--agent-namespace={namespace}", "--no-install"]
+
+
+def with_flags(arguments: Sequence[str], flags: Mapping[str, str]) -> list[str]:
+    """Each flag replaces an earlier one, written in either form. An empty value only removes it."""
+    kept = [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if word.partition("=")[0] not in flags and before not in flags
+    ]
+    return [*kept, *(f"{flag}={value}" for flag, value in flags.items() if value)]
+
+
+def _object(
+    api_version: str, kind: str, namespace: str = "", name: str = NAME, more_labels: Mapping[str, str] | None = None
+) -> Obj:
+    meta = {
+        "name": name,
+        **({"namespace": namespace} if namespace else {}),
+        "labels": {**POD_LABELS, _COMPONENT: CONTAINER, **(more_labels or {})},
+        # An agent that pruned itself would stop half-way, with nobody left to sync the revert.
+        "annotations": {PRUNE: "disabled"},
+    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": meta}
+
+
+def _pod(image: str, arguments: Sequence[str]) -> Obj:
+    def probe(path: str, period: int, failures: int) -> Obj:
+        request = {"path": path, "port": "http"}
+        return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+    container = {
+        "name": CONTAINER,
+        "image": image,
+        "args": list(arguments),
+        "env": [{"name": "GITOPS_AGENT_CACHE_DIR", "value": _VOLUMES["cache"][0]}],
+        "ports": [{"name": "http", "containerPort": _PORT}],
+        "startupProbe": probe("/healthz", 2, 60),
+        "livenessProbe": probe("/healthz", 20, 3),
+        "readinessProbe": probe("/readyz", 5, 3),
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in _VOLUMES.items()],
+    }
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": POD_LABELS}}
+    spec = {
+        "serviceAccountName": NAME,
+        "enableServiceLinks": False,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "affinity": {
+            "podAntiAffinity": {
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]
+            }
+        },
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [{"name": name, "emptyDir": options} for name, (_, options) in _VOLUMES.items()],
+    }
+    scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_PORT)}
+    return {"metadata": {"labels": POD_LABELS, "annotations": scrape}, "spec": spec}
