@@ -61,7 +61,7 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
     """A refusal that this very sync may cure is no failure yet: the object is judged when its turn comes."""
     if not any(intent.refusal for intent in intents):
         return list(intents)
-    rendered = [intent.item for intent in intents if intent.action is not Action.SKIPPED]
+    rendered = [intent.item for intent in intents if intent.action is not Action.SKIPPED or intent.live]
     backends = [item for item in rendered if rejections.is_backend(item.ref)]
     pending = [*hooks, *(intent.item for intent in intents if _may_change_admission(intent))]
     needed = [item for item in pending if rejections.is_prerequisite(item.ref)]
@@ -77,6 +77,8 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
         if not why and isinstance(error, KindNotServed):
             if error.status == 503:
                 why = "its API server is not answering"
+            elif job.cluster.catalog.find(item.ref.group_kind, item.obj["apiVersion"]):
+                why = "its kind has only just appeared"
             elif (
                 not is_built_in(item.ref.group_kind)
                 and not job.cluster.catalog.find(item.ref.group_kind)

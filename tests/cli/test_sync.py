@@ -88,8 +88,7 @@ def test_one_failed_source_fails_the_run_but_not_the_others(world):
 
 
 def test_a_source_that_a_sync_creates_is_synced_in_the_same_run(world):
-    child = world.source("child")
-    (world.files / "child.yaml").unlink()
+    child = world.child("child")
     world.commit({"child/a.yaml": o.config_map("a")})
     assert world.deploy(child, wait=True).actions == {"Source/child": "created", "ConfigMap/a": "created"}
 

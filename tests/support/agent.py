@@ -30,7 +30,7 @@ class Agent:
         with urllib.request.urlopen(self.url + path, timeout=10) as answer:
             return answer.read().decode()
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the samples with these labels."""
         samples = re.findall(rf"^gitops_agent_{name}(\{{.*\}})? (\S+)$", self.get("/metrics"), re.MULTILINE)
         return sum(float(value) for given, value in samples if all(f'{k}="{v}"' in given for k, v in labels.items()))

@@ -1,0 +1,62 @@
+import itertools
+import json
+
+import yaml
+
+from tests.support import objects as o
+from tests.support.agent import running
+from tests.support.processes import eventually
+from tests.support.proxy import proxied
+
+
+def test_a_source_that_is_deleted_while_the_watch_is_silent_and_then_expired_is_noticed(world):
+    world.commit({f"{name}/a.yaml": o.config_map(name) for name in ("finalized", "forced")})
+    with proxied(world) as proxy, running(world) as agent:
+        for name in ("finalized", "forced"):
+            world.save(name)
+            world.reaches("Ready", name)
+        expired = itertools.count()
+        proxy.refuse = lambda request: (
+            "sources?" in request.path and "watch" in request.path and not next(expired) and 410
+        )
+        proxy.era += 1
+        world.patch("Source/forced", {"metadata": {"finalizers": None}})
+        world.kubectl("delete", "source", "finalized", "forced", "--wait=false")
+        eventually(lambda: not world.get("Source/finalized") and agent.metric("source_state") == 0)
+    assert next(expired) > 1
+    assert [world.exists(f"ConfigMap/{name}") for name in ("finalized", "forced")] == [False, True]
+
+
+def test_it_carries_on_through_429s_a_new_token_and_a_restart_of_the_server(empty_world):
+    world = empty_world
+    values = map(str, itertools.count())
+
+    def follows():
+        world.commit({"app/a.yaml": o.config_map("a", value := next(values))})
+        world.settle()
+        eventually(lambda: world.value("a") == value)
+        world.patch("ConfigMap/a", {"data": {"value": "drift"}})
+        eventually(lambda: world.value("a") == value)
+
+    config = yaml.safe_load(world.kubeconfig.read_text())
+    old, token_file = config["users"][0]["user"]["token"], world.folder / "token"
+    token_file.write_text(old)
+    config["users"][0]["user"] = {"tokenFile": "token"}
+    world.kubeconfig = world.folder / "kubeconfig"
+    world.kubeconfig.write_text(json.dumps(config))
+    with proxied(world) as proxy, running(world, until="installed the Source CRD") as agent:
+        world.save()
+        follows()
+
+        busy = itertools.cycle([429, 429, None])
+        proxy.refuse = lambda request: next(busy)
+        follows()
+
+        token_file.write_text(yaml.safe_load(world.sandbox.kubeconfig.read_text())["users"][0]["user"]["token"])
+        proxy.refuse = lambda request: old in request.headers["authorization"] and 401
+        follows()
+        assert agent.metric("api_requests_total", code="429") and agent.metric("api_requests_total", code="401")
+
+        world.sandbox.restart_api_server()
+        follows()
+        assert agent.get("/healthz")

@@ -1,0 +1,164 @@
+import socket
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+from tests.support import objects as o
+from tests.support.agent import running
+from tests.support.processes import eventually
+
+
+def commit(world, *manifests, name="app"):
+    return world.commit({f"{name}/all.yaml": list(manifests)})
+
+
+def polled(agent, times=2):
+    start = agent.metric("polls_total")
+    eventually(lambda: agent.metric("polls_total") >= start + times)
+
+
+def test_the_cluster_follows_commits_and_an_idle_poll_asks_it_nothing(world):
+    commit(world, o.config_map("a"), o.deployment("web"))
+    world.save(interval="1s", wait=True)
+    with running(world) as agent:
+        world.reaches("Ready")
+        revision = commit(world, o.config_map("a", "2"))
+        world.reaches("Ready", revision=revision)
+        assert world.value("a") == "2" and not world.exists("Deployment/web")
+        polled(agent)
+        with world.requests() as seen:
+            polled(agent, 3)
+        assert [r for r in seen if r.resource != "leases" and r.verb != "watch"] == []
+
+        unrelated = world.commit({"README.md": "Unrelated."})
+        with world.requests() as seen:
+            world.reaches("Ready", revision=unrelated)
+        assert {r.resource for r in seen if r.verb != "watch"} <= {"leases", "sources"}
+
+        assert agent.get("/healthz") and agent.get("/readyz")
+        assert agent.metric("source_state", name="app", state="Ready") == agent.metric("leader") == 1
+        assert agent.metric("syncs_total", reason="Synced") >= 2 and agent.metric("api_requests_total", method="PATCH")
+        assert agent.logged(f"Applied {revision}")[0]["changes"] == {"configured": 1, "deleted": 1}
+        assert f"Applied {revision}" in world.events("Synced")
+    assert world.get("Lease/gitops-agent", "gitops-system")["spec"]["holderIdentity"] == ""
+
+
+def test_a_changed_source_secret_or_request_is_acted_on_at_once(world):
+    commit(world, o.config_map("a", "${A}${B:=}"))
+    world.save(substitute={"from": [{"kind": "Secret", "name": "vars"}]})
+    with running(world):
+        world.reaches("Error")
+        world.create(o.secret("vars", A="x"))
+        eventually(lambda: world.value("a") == "x")
+        world.patch("Secret/vars", {"stringData": {"A": "w"}})
+        eventually(lambda: world.value("a") == "w")
+        world.patch("Source/app", {"spec": {"substitute": {"vars": {"B": "z"}}}})
+        eventually(lambda: world.value("a") == "wz")
+        commit(world, o.config_map("a", "new"))
+        world.settle()
+        assert world.value("a") == "new"
+
+
+def test_a_permanent_failure_stalls_until_something_changes_and_a_temporary_one_backs_off(world):
+    commit(world, o.config_map("BAD"))
+    commit(world, o.config_map("later", namespace=f"{world.ns}-later"), name="waits")
+    world.save(interval="1s")
+    world.save("waits")
+    with running(world) as agent:
+        world.reaches("Error")
+        polled(agent, 4)
+        assert world.conditions()["Stalled"]["status"] == "True"
+        assert agent.metric("syncs_total", name="app") == 1
+        assert 2 <= agent.metric("syncs_total", name="waits") <= 5
+        world.cluster.ensure_namespace(f"{world.ns}-later")
+        world.reaches("Ready", revision=commit(world, o.config_map("good")))
+        world.reaches("Ready", "waits")
+
+
+def test_a_fix_goes_in_during_a_health_wait_and_drift_is_repaired_meanwhile(world):
+    commit(world, o.deployment("web", "example.com/app:broken"), o.config_map("a"))
+    world.save(interval="1s", wait=True, timeout="1h")
+    with running(world):
+        eventually(lambda: world.list("Pod"))
+        world.patch("ConfigMap/a", {"data": {"value": "drift"}})
+        eventually(lambda: world.value("a") == "1")
+        assert world.status()["state"] == "Processing"
+        world.reaches("Ready", revision=commit(world, o.deployment("web"), o.config_map("a")))
+        assert [each["outcome"] for each in world.status()["history"]] == ["Succeeded"]
+
+
+def test_one_worker_serves_all_though_a_remote_hangs_and_a_workload_never_starts(world):
+    commit(world, o.job("slow", running=True), name="a-waits")
+    commit(world, o.config_map("a"))
+    with closing(socket.create_server(("127.0.0.1", 0))) as silent:
+        world.save("a-hangs", git={"url": f"http://127.0.0.1:{silent.getsockname()[1]}/x.git"}, timeout="1h")
+        world.save("a-waits", wait=True, timeout="1h")
+        world.save(interval="1s")
+        world.save("local", git={"url": "ext::sh -c true"})
+        with running(world, "--workers", "1"):
+            world.reaches("Ready")
+            world.reaches("Ready", revision=commit(world, o.config_map("a", "2")))
+            world.reaches("Error", "local")
+            assert [world.status(name)["state"] for name in ("a-hangs", "a-waits")] == ["Processing"] * 2
+
+
+def test_a_timer_that_fires_while_every_worker_is_busy_is_late_and_not_lost(world):
+    commit(world, o.config_map("a"))
+    commit(world, *(o.config_map(f"c{n}") for n in range(1200)), name="big")
+    world.save(interval="1s")
+    with running(world, "--workers", "1") as agent:
+        world.reaches("Ready")
+        world.save("big")
+        eventually(lambda: agent.metric("queue_depth") == 1)
+        world.patch("Source/app", {"spec": {"interval": "1h"}})
+        revision = commit(world, o.config_map("a", "2"))
+        world.reaches("Ready", revision=revision)
+
+
+def test_a_running_agent_refuses_local_repositories_and_short_intervals(world):
+    commit(world, o.config_map("a"))
+    world.save()
+    world.save("eager", interval="100ms")
+    with world.spawn("sync") as agent:
+        try:
+            world.reaches("Error")
+            world.reaches("Error", "eager")
+        finally:
+            agent.terminate()
+    assert "local path" in world.conditions()["Ready"]["message"] and not world.exists("ConfigMap/a")
+    assert "--min-interval" in world.conditions("eager")["Ready"]["message"]
+
+
+def test_suspend_stops_syncs_and_repairs_and_a_pause_ends_by_itself(world):
+    commit(world, o.config_map("a"))
+    world.save()
+    with running(world):
+        world.reaches("Ready")
+        world.agent("suspend", f"{world.ns}/app")
+        eventually(lambda: world.conditions()["Progressing"]["reason"] == "Suspended")
+        world.patch("ConfigMap/a", {"data": {"value": "by hand"}})
+        revision = commit(world, o.config_map("a", "2"))
+        world.settle()
+        assert world.value("a") == "by hand"
+        assert "suspended" in world.agent("sync", "--once", f"{world.ns}/app").err
+
+        until = (datetime.now(UTC) + timedelta(seconds=4)).isoformat()
+        world.patch("ConfigMap/a", {"metadata": {"annotations": {"gitops-agent.dev/paused-until": until}}})
+        world.agent("resume", f"{world.ns}/app")
+        world.reaches("Ready", revision=revision)
+        eventually(lambda: world.value("a") == "2")
+        assert datetime.now(UTC).isoformat() >= until
+
+
+def test_a_failed_hook_is_not_run_again_until_someone_asks(world):
+    hook = o.job("migrate", "example.com/job:broken", annotations={"helm.sh/hook": "pre-install"})
+    commit(world, o.config_map("a"), hook)
+    world.save(interval="1s")
+    with running(world):
+        world.reaches("Error")
+    uid = world.uid("Job/migrate")
+    with running(world) as agent:
+        world.reaches("Error", revision=world.commit({"README.md": "Unrelated."}))
+        polled(agent)
+        assert world.uid("Job/migrate") == uid
+        world.settle()
+        assert world.uid("Job/migrate") != uid
