@@ -1,0 +1,208 @@
+import json
+import shutil
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from gitops_agent.model.crd import CRD_NAME, CRD_RELEASE
+from gitops_agent.model.deployment import with_flags
+from gitops_agent.model.markers import FINALIZER, OWNER_NAME
+from gitops_agent.sandbox.control_plane import Sandbox
+from gitops_agent.sandbox.servers import file_server
+from tests.support import objects as o
+from tests.support.agent import Agent
+from tests.support.corpus import ROOT
+from tests.support.processes import eventually
+from tests.support.world import TOOLBOX, World, write_files
+
+HOME, IMAGE = "gitops-system", "example.com/agent:1"
+DEPLOYMENT, CRD = "Deployment/gitops-agent", f"CustomResourceDefinition/{CRD_NAME}"
+PARTS = [f"{kind}/gitops-agent" for kind in ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Service")]
+
+
+@pytest.fixture(scope="module")
+def own_sandbox():
+    with Sandbox(TOOLBOX, audit=True) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def world(own_sandbox, tmp_path):
+    """A cluster has one agent, so each test removes its own."""
+    world = World(own_sandbox, tmp_path)
+    yield world
+    binding = world.get("ClusterRoleBinding/gitops-agent")
+    world.agent("uninstall", "--agent-namespace", binding["subjects"][0]["namespace"] if binding else HOME)
+    world.close()
+
+
+def container(world, namespace=HOME):
+    return world.get(DEPLOYMENT, namespace)["spec"]["template"]["spec"]["containers"][0]
+
+
+def actions(result):
+    return {line.split()[1]: line.split()[0] for line in result.out.splitlines()}
+
+
+def by_kind(text):
+    return {obj["kind"]: obj for obj in yaml.safe_load_all(text)}
+
+
+@contextmanager
+def served(world):
+    (world.folder / "repo/.git").rename(world.folder / "config.git")
+    (world.folder / "repo/.git").write_text(f"gitdir: {world.folder / 'config.git'}\n")
+    with file_server(world.folder) as url:
+        yield f"{url}/config.git"
+
+
+@contextmanager
+def as_the_pod(world):
+    """A process with the Deployment's arguments and its account's token. The simulated node runs no container."""
+    config = yaml.safe_load(world.sandbox.kubeconfig.read_text())
+    account = world.get(DEPLOYMENT, HOME)["spec"]["template"]["spec"]["serviceAccountName"]
+    config["users"][0]["user"] = {"token": world.kubectl("-n", HOME, "create", "token", account).strip()}
+    admin, world.kubeconfig = world.kubeconfig, world.folder / "pod.kubeconfig"
+    world.kubeconfig.write_text(json.dumps(config))
+    arguments = with_flags(container(world)["args"], {"--listen": "127.0.0.1:0"})
+    with (log_file := world.folder / "pod.log").open("w") as log:
+        agent = Agent(world.spawn(*arguments, stdout=log, stderr=log), log_file)
+    world.kubeconfig = admin
+    try:
+        eventually(lambda: agent.logged("leading"))
+        agent.url = f"http://{agent.logged('listening on ')[0]['message'].split()[-1]}"
+        yield agent
+        agent.process.terminate()
+        assert agent.process.wait(30) == 0
+    finally:
+        agent.process.kill()
+        agent.process.wait()
+        print(log_file.read_text())
+
+
+def applied(world, name):
+    return world.get(f"Source/{name}").get("status", {}).get("lastAppliedRevision")
+
+
+def test_the_export_is_what_deploy_builds(world):
+    built = by_kind(world.tool("kustomize", "build", ROOT / "deploy"))
+    assert by_kind(world.agent("install", "--export").out) == built, "run `make crd`"
+    assert not world.exists(DEPLOYMENT, HOME)
+
+
+def test_an_export_needs_no_cluster_and_holds_no_secret(world):
+    world.source(git={"url": "https://example.com/a.git"}, secretRef={"name": "login"})
+    write_files(world.files, {"login.yaml": o.obj("Secret", "login", namespace=world.ns, stringData={"p": "hunter2"})})
+    flags = ["--kubeconfig", world.folder / "missing", "--agent-namespace", "ops", "--image", IMAGE]
+    result = world.agent("install", "--export", "-f", world.files, *flags)
+    found = by_kind(result.out)
+    assert "Source" in found and "hunter2" not in result.text and "login is left out" in result.err
+    assert HOME not in result.out and found["Namespace"]["metadata"]["name"] == "ops"
+
+
+def test_the_pods_are_admitted_where_the_restricted_level_is_enforced(world):
+    world.agent("install", "--image", IMAGE)
+    assert world.get(DEPLOYMENT, HOME)["status"]["readyReplicas"] == 2
+    lax = o.obj("Pod", "lax", spec=o.pod_template("lax")["spec"])
+    with pytest.raises(AssertionError, match='violates PodSecurity "restricted'):
+        world.kubectl("-n", HOME, "create", manifest=lax)
+
+
+def test_installing_again_changes_only_what_is_asked(world):
+    first = ["--url", "https://example.com/a.git", "--path", "prod", "-n", world.ns, "--no-wait"]
+    world.agent("install", "--image", IMAGE, "--default-service-account", "tenant", *first)
+    assert world.get("Source/root")["spec"] == {"git": {"url": "https://example.com/a.git"}, "path": "prod"}
+    assert set(actions(world.agent("install", *first)).values()) == {"unchanged"}
+    world.agent("install", "--workers", "8", "--no-wait")
+    assert container(world)["image"] == IMAGE
+    assert container(world)["args"][-2:] == ["--default-service-account=tenant", "--workers=8"]
+    assert "agent is in gitops-system" in world.agent("install", "--agent-namespace", "other", code=2).err
+
+
+def test_a_newer_crd_is_not_downgraded(world):
+    world.agent("install", "--no-wait")
+    crd = world.get(CRD)
+    versions = [crd["spec"]["versions"][0] | {"additionalPrinterColumns": []}]
+    world.patch(CRD, {"metadata": {"annotations": {CRD_RELEASE: "99.0.0"}}, "spec": {"versions": versions}})
+    assert actions(world.agent("install", "--no-wait"))[CRD] == "unchanged"
+    world.patch(CRD, {"metadata": {"annotations": crd["metadata"]["annotations"]}})
+    assert actions(world.agent("install", "--no-wait"))[CRD] == "configured"
+
+
+def test_an_image_that_cannot_be_pulled_is_named(world):
+    flags = ["--image", "example.com/agent:broken", "--agent-namespace", world.ns]
+    eventually(lambda: "ImagePullBackOff" in world.agent("install", *flags, "--timeout", "1s", code=1).err)
+
+
+def test_what_belongs_to_others_is_neither_changed_nor_deleted(world):
+    here = ["--agent-namespace", world.ns]
+    world.create(o.service("gitops-agent"))
+    assert "is not this agent's" in world.agent("install", *here, code=1).err
+    assert not world.exists("ClusterRole/gitops-agent")
+    assert "did not make it" in world.agent("uninstall", *here).out
+    world.kubectl("delete", "service", "gitops-agent")
+    world.agent("install", "--no-wait", *here)
+    assert "delete namespace" not in world.agent("uninstall", *here).out
+    assert list(world.get(f"Namespace/{world.ns}")["metadata"]["labels"]) == ["kubernetes.io/metadata.name"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--path", "prod"], "needs --url"),
+        (["--url", "/srv/config"], "this machine's disk"),
+        (["--url", "https://me:hunter2@example.com/a.git"], "secretRef"),
+        (["--url", "https://example.com/a.git", "--name", "Not_A_Name"], "metadata.name"),
+        (["--url", "oci://example.com/a", "--branch", "main"], "--branch is for Git"),
+        (["--image", "https://example.com/agent"], "--image"),
+        (["--agent-namespace", "a.b"], "--agent-namespace"),
+        (["-n", "ops"], "--agent-namespace"),
+    ],
+)
+def test_a_mistake_installs_nothing(world, flags, words):
+    result = world.agent("install", *flags, code=2)
+    assert words in result.err and "hunter2" not in result.text
+    assert not world.exists("ClusterRole/gitops-agent")
+
+
+def test_the_shipped_agent_syncs_manages_itself_and_leaves_the_workloads_when_removed(world):
+    shutil.copytree(ROOT / "deploy", world.repo.folder / "deploy")
+
+    def overlay(tag):
+        images = [{"name": "localhost/gitops-agent", "newName": "example.com/agent", "newTag": tag}]
+        return {"self/kustomization.yaml": {"resources": ["../deploy"], "images": images}}
+
+    older = yaml.safe_load((ROOT / "deploy/crd.yaml").read_text())
+    older["spec"]["versions"][0]["additionalPrinterColumns"].pop()
+    revision = world.commit({"app/web.yaml": o.deployment("web"), "deploy/crd.yaml": older, **overlay("1")})
+    with served(world) as url:
+        for name in ("app", "self"):
+            world.source(name, git={"url": url}, path=name, interval="1s", wait=True)
+        world.agent("install", "--image", IMAGE, "-f", world.files)
+        before, crd = world.get(DEPLOYMENT, HOME), world.get(CRD)
+        with as_the_pod(world) as agent:
+            eventually(lambda: applied(world, "app") == applied(world, "self") == revision)
+            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+                agent.get(container(world)[probe]["httpGet"]["path"])
+            adopted = world.get(DEPLOYMENT, HOME)
+            assert adopted["metadata"]["labels"][OWNER_NAME] == "self" and adopted["spec"] == before["spec"]
+
+            revision = world.commit({"app/new.yaml": o.config_map("new"), **overlay("2")})
+            eventually(lambda: applied(world, "app") == applied(world, "self") == revision)
+            assert world.exists("ConfigMap/new") and container(world)["image"] == "example.com/agent:2"
+            assert world.get(CRD)["metadata"]["generation"] == crd["metadata"]["generation"]
+            writers = {r.user for r in world.sandbox.requests() if (r.resource, r.name) == ("configmaps", "new")}
+            assert writers - {"admin"} == {f"system:serviceaccount:{HOME}:gitops-agent"}
+            assert "/self manages it" in world.agent("install", "--image", IMAGE, code=1).err
+            assert actions(world.agent("install"))[f"Deployment/{HOME}/gitops-agent"] == "skipped"
+
+            web = world.uid("Deployment/web")
+            assert FINALIZER in world.get("Source/app")["metadata"]["finalizers"]
+            assert "/self renders the agent" in world.agent("uninstall").out
+            assert agent.process.poll() is None
+    assert not [name for name in (*PARTS, DEPLOYMENT) if world.exists(name, HOME)]
+    assert [source["metadata"].get("finalizers") for source in world.list("Source")] == [None, None]
+    assert world.list("Secret") and world.exists(f"Namespace/{HOME}")
+    world.kubectl("delete", "sources", "--all")
+    assert world.exists("Deployment/web") and world.uid("Deployment/web") == web
