@@ -163,6 +163,7 @@ def render(
 @_command()
 def status(
     cluster: ClusterFlags,
+    agent: AgentFlags,
     name: Annotated[str | None, Argument(help="A Source to show in full.", show_default="a table of all")] = None,
     output: Format = Output.TEXT,
 ) -> int:
@@ -170,7 +171,7 @@ def status(
     from gitops_agent.cli.session import Session
     from gitops_agent.cli.status import show_status
 
-    return show_status(Session(cluster), name, output)
+    return show_status(Session(cluster, agent=agent), name, output)
 
 
 @_command()

@@ -8,18 +8,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import request_sync, set_finalizer
 from gitops_agent.daemon.drift import DriftWatches
 from gitops_agent.daemon.finalizer import finalize
 from gitops_agent.daemon.memory import Cause, Memory
 from gitops_agent.daemon.metrics import Metrics
+from gitops_agent.daemon.news import tell_outcome, tell_repair
 from gitops_agent.daemon.polls import Poll, Polls
 from gitops_agent.daemon.settings import Settings
 from gitops_agent.daemon.source_cache import SourceCache
 from gitops_agent.daemon.timers import Timers
-from gitops_agent.model.changes import WRITES, Change, Outcome, tally
-from gitops_agent.model.durations import format_duration
+from gitops_agent.model.changes import Change, Outcome
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
@@ -149,18 +148,9 @@ class _Worker(Control):
         return self._place.drift.take(self.source, among)
 
     def repaired(self, change: Change) -> None:
-        place, message = self._place, f"Repaired {change.ref}: {change.note}"
-        if pause := place.drift.note_repair(self.source, change.ref):
-            message += f". This keeps happening, so the next repair waits {format_duration(pause)}; see spec.ignore"
-        place.metrics.count_repair(self.source)
-        _log.log(logging.WARNING if pause else logging.INFO, "%s", message, extra={"source": self.source})
-        emit(
-            place.settings.targets.home,
-            self._obj,
-            "DriftContested" if pause else "DriftRepaired",
-            message,
-            warning=bool(pause),
-        )
+        place = self._place
+        pause = place.drift.note_repair(self.source, change.ref)
+        tell_repair(place.settings.targets.home, place.metrics, self._obj, change, pause)
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         obj = self._place.sources.get(dependency)
@@ -188,7 +178,7 @@ class _Worker(Control):
             self._watch_objects(job, surveyed=bool(job.changes))
         if outcome and not self._skipped:
             self._remember(outcome, job)
-            self._announce(outcome, time.monotonic() - started)
+            tell_outcome(run.cluster, self._place.metrics, self._obj, self._memory, outcome, time.monotonic() - started)
         elif outcome and outcome.error and not self._memory.error:
             self.again(self._memory.back_off())  # Only the status could not be written.
 
@@ -248,29 +238,6 @@ class _Worker(Control):
             delays += [] if error.permanent else [pause]
         if delays:
             self.again(max(min(delays), 0.5))
-
-    def _announce(self, outcome: Outcome, seconds: float) -> None:
-        """Only news is logged, and becomes an Event."""
-        reason = outcome.error.reason if outcome.error else Reason.DELETIONS_HELD if outcome.held else Reason.SYNCED
-        reason = Reason.SUSPENDED if outcome.standing and not outcome.error else reason
-        self._place.metrics.count_sync(outcome, reason, seconds)
-        wrote = any(change.action in WRITES for change in outcome.changes)
-        news, self._memory.reported = self._memory.reported != (reason, outcome.revision), (reason, outcome.revision)
-        failed = outcome.state == "Error" and outcome.error is not None
-        facts = {
-            "source": self.source,
-            "reason": reason,
-            "revision": outcome.revision,
-            "changes": tally(outcome.changes),
-        }
-        level = logging.ERROR if failed else logging.INFO if news or wrote else logging.DEBUG
-        _log.log(level, "%s", outcome.message, extra=facts | {"seconds": round(seconds, 3)})
-        if (
-            wrote
-            or (news and reason is not Reason.SYNCED)
-            or (news and condition(self._obj, "Ready").get("status") == "False")
-        ):
-            emit(self._place.settings.targets.home, self._obj, reason, outcome.message, warning=failed or outcome.held)
 
     def _recall_failed_hook(self, inputs: str) -> None:
         """A restart is no reason to run a failed migration again."""

@@ -55,7 +55,8 @@ class _Renderer:
             for ref, keys in generated.replaced_secrets(first.render, second.render, stored.render).items():
                 self._job.notices.append(
                     f"this upgrade replaces {', '.join(keys)} in {ref}: the chart generates a new value at every "
-                    "render. To keep one, set it in the values, or have the chart use lookup"
+                    "render. To keep one, set it in the values"
+                    + ("" if first.render.uses_lookup else ", or use lookup")
                 )
         return first
 
