@@ -1,6 +1,7 @@
 """The `agent` command: its subcommands and their flags. Each returns its exit status."""
 
 import functools
+import gc
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ app = typer.Typer(
     help="A GitOps pull agent: it makes a Kubernetes cluster follow Git, Helm and OCI sources.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # Rich takes three times as long to load as the rest of `--help`.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -256,7 +258,12 @@ def crd() -> int:
 
 
 def main() -> None:
-    app(_cluster_flags_last(sys.argv[1:]), prog_name="agent")
+    # Imports and manifests make a great many containers and few cycles, so the collector's usual pace is wasted.
+    gc.set_threshold(100_000, 5, 5)
+    try:
+        app(_cluster_flags_last(sys.argv[1:]), prog_name="agent")
+    finally:
+        gc.freeze()
 
 
 def _cluster_flags_last(arguments: list[str]) -> list[str]:

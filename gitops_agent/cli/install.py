@@ -25,7 +25,7 @@ def _name_flag(help: str) -> Any:
 
 
 def _source_flag(help: str, default: str | bool = False) -> Any:
-    return Option(help=help, show_default=default, rich_help_panel="A first Source")
+    return Option(help=help, show_default=default)
 
 
 _Namespace = Annotated[

@@ -54,11 +54,11 @@ def duration(text: str | float) -> float:
 
 
 def _size_flag(what: str, default: int) -> Any:
-    return Option(help=what, parser=_size, metavar="SIZE", show_default=format_size(default), rich_help_panel="Limits")
+    return Option(help=what, parser=_size, metavar="SIZE", show_default=format_size(default))
 
 
 def _count_flag(what: str) -> Any:
-    return Option(help=what, min=1, metavar="N", rich_help_panel="Limits")
+    return Option(help=what, min=1, metavar="N")
 
 
 Name = Annotated[str, Argument(help="A Source, as NAME or NAMESPACE/NAME.", show_default=False)]
@@ -84,15 +84,12 @@ class ClusterFlags:
         Option(
             metavar="FILE",
             help="Default: KUBECONFIG, ~/.kube/config, or the pod's own account.",
-            rich_help_panel="Cluster",
         ),
     ] = None
-    context: Annotated[
-        str | None, Option(metavar="NAME", help="The kubeconfig's context.", rich_help_panel="Cluster")
-    ] = None
+    context: Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")] = None
     namespace: Annotated[
         str | None,
-        Option("--namespace", "-n", metavar="NAME", help="The Sources' namespace.", rich_help_panel="Cluster"),
+        Option("--namespace", "-n", metavar="NAME", help="The Sources' namespace."),
     ] = None
 
 
@@ -100,9 +97,7 @@ class ClusterFlags:
 class AgentFlags:
     agent_namespace: Annotated[
         str,
-        Option(
-            metavar="NAME", help="Where the Lease is that lets one agent write at a time.", rich_help_panel="Cluster"
-        ),
+        Option(metavar="NAME", help="Where the Lease is that lets one agent write at a time."),
     ] = "gitops-system"
     default_service_account: Annotated[
         str,
@@ -111,7 +106,6 @@ class AgentFlags:
             help="The account of Sources that name none.",
             parser=_name,
             show_default=False,
-            rich_help_panel="Cluster",
         ),
     ] = ""
     hub_name: Annotated[
@@ -120,13 +114,12 @@ class AgentFlags:
             metavar="NAME",
             help="Tells this agent's objects apart in other clusters.",
             parser=_name,
-            rich_help_panel="Cluster",
         ),
     ] = "default"
 
 
-def _serve_flag(*names: str, **settings: Any) -> Any:
-    return Option(*names, rich_help_panel="Without --once", **settings)
+def _serve_flag(*names: str, help: str, **settings: Any) -> Any:
+    return Option(*names, help=f"Without --once: {help[0].lower()}{help[1:]}", **settings)
 
 
 @dataclass(frozen=True)
@@ -142,7 +135,9 @@ class ServeFlags:
     allow_local: Annotated[
         bool, _serve_flag("--allow-local", help="Let Sources use file:// URLs and this machine's logins.")
     ] = False
-    log_format: Annotated[LogFormat | None, _serve_flag(show_default="text on a terminal, else json")] = None
+    log_format: Annotated[
+        LogFormat | None, _serve_flag(help="How to log.", show_default="text on a terminal, else json")
+    ] = None
     verbose: Annotated[bool, _serve_flag("--verbose", help="Log syncs without news too.")] = False
 
 
@@ -154,7 +149,6 @@ class MachineFlags:
             envvar="GITOPS_AGENT_CACHE_DIR",
             metavar="DIR",
             help="For artifacts and programs.",
-            rich_help_panel="Machine",
         ),
     ] = None
     no_install: Annotated[
@@ -163,16 +157,13 @@ class MachineFlags:
             "--no-install",
             envvar="GITOPS_AGENT_NO_INSTALL",
             help="Never download a missing program.",
-            rich_help_panel="Machine",
         ),
     ] = False
 
 
 @dataclass(frozen=True)
 class ContentFlags:
-    no_remote_bases: Annotated[
-        bool, Option("--no-remote-bases", help="Refuse kustomizations that name a URL.", rich_help_panel="Limits")
-    ] = False
+    no_remote_bases: Annotated[bool, Option("--no-remote-bases", help="Refuse kustomizations that name a URL.")] = False
     max_cache_size: Annotated[int, _size_flag("Fetched content in the cache.", _CACHE_SIZE)] = _CACHE_SIZE
     max_download_size: Annotated[int, _size_flag("One download.", _DEFAULT.max_download_size)] = (
         _DEFAULT.max_download_size
@@ -197,7 +188,6 @@ class ContentFlags:
             metavar="DURATION",
             show_default="1s",
             help="The shortest spec.interval.",
-            rich_help_panel="Limits",
         ),
     ] = _DEFAULT.min_interval
 
