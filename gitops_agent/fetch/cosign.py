@@ -95,15 +95,30 @@ def _in_bundle(bundle: bytes, digest: str) -> Iterator[_Signature]:
 
 
 def _confirms(key: PublicKeyTypes, signature: _Signature) -> bool:
+    if isinstance(key, ed25519.Ed25519PublicKey):
+        return _confirms_ed25519(key, signature)
     for algorithm in (hashes.SHA256(), hashes.SHA384(), hashes.SHA512()):  # It depends on the key and cosign's version.
         with suppress(InvalidSignature):
             if isinstance(key, ec.EllipticCurvePublicKey):
                 key.verify(signature.value, signature.message, ec.ECDSA(algorithm))
             elif isinstance(key, rsa.RSAPublicKey):
                 key.verify(signature.value, signature.message, padding.PKCS1v15(), algorithm)
-            elif isinstance(key, ed25519.Ed25519PublicKey):
-                key.verify(signature.value, signature.message)
             else:
                 return False
             return True
+    return False
+
+
+def _confirms_ed25519(key: ed25519.Ed25519PublicKey, signature: _Signature) -> bool:
+    with suppress(InvalidSignature):
+        key.verify(signature.value, signature.message)
+        return True
+    # cosign 3 signs the message's hash (Ed25519ph), which `cryptography` cannot check.
+    from Cryptodome.Hash import SHA512
+    from Cryptodome.Signature import eddsa
+
+    with suppress(ValueError):
+        verifier = eddsa.new(eddsa.import_public_key(key.public_bytes_raw()), "rfc8032")
+        verifier.verify(SHA512.new(signature.message), signature.value)
+        return True
     return False

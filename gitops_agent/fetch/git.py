@@ -101,7 +101,8 @@ def _verify(mirror: Mirror, ref: str, commit: str) -> None:
 
 def _check(spec: GitSpec, remote: Address, allow_local: bool) -> None:
     if remote.scheme == "file" and not allow_local:
-        raise invalid("git.url", "is a local path, which only the command line may use; give an https:// or ssh:// URL")
+        advice = "give an https:// or ssh:// URL, or start the agent with --allow-local"
+        raise invalid("git.url", f"is a local path, which a running agent does not read; {advice}")
     if remote.scheme not in ("https", "http", "ssh", "git", "file"):
         raise invalid("git.url", f"cannot use {remote.scheme}://; give an https:// or ssh:// URL")
     for field, name in (("branch", spec.branch), ("tag", spec.tag), ("ref", spec.ref)):

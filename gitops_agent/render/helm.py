@@ -21,6 +21,7 @@ from gitops_agent.render.helm_package import Files, assemble, each_file, flat
 from gitops_agent.render.job import Job, Located
 from gitops_agent.render.references import load_values, with_spec_values
 from gitops_agent.render.scratch import private_folder, write
+from gitops_agent.render.sops_files import CIPHERTEXT
 from gitops_agent.render.tool_errors import leaves
 from gitops_agent.render.tree import Entry, Tree
 from gitops_agent.system import process
@@ -45,13 +46,16 @@ def release_name(source: Source) -> str:
     return (source.spec.helm and source.spec.helm.release_name) or source.id.name
 
 
-def source_release(tree: Tree, values_files: Iterable[Entry], job: Job) -> Release:
+def source_release(tree: Tree, chart: Chart, values_files: Iterable[Entry], job: Job) -> Release:
     source, context = job.source, job.context
     if len(release_name(source)) > LONGEST_RELEASE_NAME:
         message = f"a Helm release's name has at most {LONGEST_RELEASE_NAME} characters"
         raise PermanentError(
             Reason.INVALID_SOURCE, f"{message}, and this Source's name is longer; set spec.helm.releaseName"
         )
+    # Decrypted defaults go on standard input like other values, so that they are never written.
+    if source.spec.decryption and (own := chart.files.get("values.yaml")) and CIPHERTEXT.encode() in tree.read(own):
+        values_files = [own, *values_files]
     values = with_spec_values(
         file_values(tree, values_files, job), source.spec.helm or HelmSpec(), context.read, tree.limits
     )
@@ -83,7 +87,7 @@ def render_chart(tree: Tree, chart: Chart, release: Release, job: Job) -> Locate
         files[templates.SEEN_FILE] = templates.SEEN_TEMPLATE
     done, output = _run(files, release, kubeconfig, job)
     if done.status:
-        raise explain(tree, chart, release.values, done)
+        raise explain(tree, chart, release.values, templates.vocabulary(each_file(files)), done)
     found: Located = []
     _, *parts = _TEMPLATE_HEADER.split(output)
     for template, text in zip(parts[::2], parts[1::2], strict=True):

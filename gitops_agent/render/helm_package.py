@@ -14,13 +14,14 @@ from gitops_agent.model.limits import Limits
 from gitops_agent.render.helm_inputs import UNCERTAIN_PATTERN, Chart, scan_chart
 from gitops_agent.render.job import Job
 from gitops_agent.render.problems import invalid
+from gitops_agent.render.remote import check_allowed
 from gitops_agent.render.tree import Tree, join, printable
 
 Files = dict[str, "bytes | Files"]
 """By path. A map in a file's place is a packed subchart."""
 
 _PACKED = re.compile(r"(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz")
-_REMOTE_OR_INNER = re.compile(r"#|$|https?://|urn:", re.IGNORECASE)
+_NOT_LOADED = re.compile(r"#|$|urn:|https?://json-schema\.org/(draft[-/][\d-]+/)?schema(#|$)", re.IGNORECASE)
 _SCHEMA_MAPS = ("$defs", "definitions", "properties", "patternProperties")
 _SCHEMA_PARTS = ("items", "additionalProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _DEEPEST = 20
@@ -34,7 +35,7 @@ def assemble(tree: Tree, chart: Chart, job: Job) -> Files:
         files[".helmignore"] = "\n".join(line for line in lines if UNCERTAIN_PATTERN.search(line.strip())).encode()
     for name, data in each_file(files):
         if posixpath.basename(name) == "values.schema.json":
-            _check_schema(data, printable(join(chart.folder.path, name)))
+            _check_schema(data, printable(join(chart.folder.path, name)), job)
     return files
 
 
@@ -112,8 +113,8 @@ def _pack(files: Files, change: Callable[[str, bytes], bytes]) -> bytes:
     return packed.getvalue()
 
 
-def _check_schema(data: bytes, where: str) -> None:
-    """Helm looks up a schema's references on the machine's disk, not in the chart."""
+def _check_schema(data: bytes, where: str, job: Job) -> None:
+    """Helm looks up a schema's references on the machine's disk or the network, not in the chart."""
     pairs: list[tuple[str, object]] = []
 
     def note(found: list[tuple[str, object]]) -> dict[str, object]:
@@ -126,7 +127,10 @@ def _check_schema(data: bytes, where: str) -> None:
         raise invalid(f"{where}:{getattr(error, 'lineno', 1)}: this is not valid JSON") from None
     for key, link in pairs:
         if key in ("$ref", "$dynamicRef", "$recursiveRef", "$schema") and isinstance(link, str):
-            if _REMOTE_OR_INNER.match(link) or link.partition("#")[0] in own:
+            if _NOT_LOADED.match(link) or link.partition("#")[0] in own:
+                continue
+            if link.lower().startswith(("http://", "https://")):
+                check_allowed(job, f"{where}: a {key}")
                 continue
             message = f"{where}: a {key} names a file, which Helm would read from outside the artifact; inline it"
             raise PermanentError(Reason.UNSAFE_CONTENT, message)

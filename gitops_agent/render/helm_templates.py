@@ -55,6 +55,18 @@ def with_exact_versions(name: str, data: bytes) -> bytes:
     return _ACTION.sub(rewrite, data)
 
 
+def vocabulary(files: Iterable[tuple[str, bytes]]) -> set[str]:
+    """The words and strings in the chart's own expressions and schemas. Errors quote them, and they are no secret."""
+    found: set[bytes] = set()
+    for name, data in files:
+        if name.endswith("values.schema.json"):
+            found.update(text[1:-1] for text in re.findall(_STRING, data))
+        elif _TEMPLATE.fullmatch(name):
+            for code in filter(None, (action["code"] for action in _ACTION.finditer(data))):
+                found.update(re.findall(rb"\w+", code), (text[1:-1] for text in re.findall(_STRING, code)))
+    return {text.decode(errors="replace") for text in found}
+
+
 def versions_template(versions: Iterable[str]) -> bytes:
     table = json.dumps(dict.fromkeys(sorted(versions), 1))
     return f'{{{{ define "gitops-agent.versions" }}}}{table} {{{{ end }}}}'.encode()

@@ -102,7 +102,7 @@ def _is_kustomization(names: list[str]) -> bool:
 def _left_out(rules: _Rules, path: str, is_folder: bool) -> bool:
     name = posixpath.basename(path)
     # macOS's tar adds a binary ._NAME beside each file.
-    if name.startswith("." if is_folder else "._") or not (is_folder or name.endswith(_SUFFIXES)):
+    if name.startswith("." if is_folder else "._") or not (is_folder or name.lower().endswith(_SUFFIXES)):
         return True
     for folder, patterns in reversed(rules):
         verdict = patterns.check_file(path.removeprefix(f"{folder}/") + "/" * is_folder).include

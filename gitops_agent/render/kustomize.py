@@ -16,7 +16,7 @@ from gitops_agent.render.job import Job, Located
 from gitops_agent.render.kustomize_charts import KEEPS_NAMESPACE
 from gitops_agent.render.kustomize_inputs import Kustomization, field_values
 from gitops_agent.render.kustomize_stage import Stage, staging
-from gitops_agent.render.objects import identity_problem
+from gitops_agent.render.objects import check_string_maps, identity_problem
 from gitops_agent.render.problems import Problems, invalid
 from gitops_agent.render.scratch import write
 from gitops_agent.render.tool_errors import leaves, scrub
@@ -30,6 +30,12 @@ _NOISE = re.compile(
     r"accumulating (resources|components): |accumulation err='|recursed accumulation of path |"
     r"': must build at directory: '[^']*': file is not directory|map\[string\]interface \{\}\(nil\): "
 )
+# It dumps the generator, literals and all, before it gets to the cause.
+_GENERATOR_CLASH = re.compile(
+    r'merging from generator .*: id resid\.ResId\{.*?Kind:"(\w+)".*?Name:"([\w.-]+)".*\} (does not exist|exists)(; .*)'
+)
+_FIELD_PATH = re.compile(r"(fieldPath) `([^`\n]*)`")
+_PANIC = 2
 
 _OVERLAY = "spec.kustomize"
 
@@ -91,6 +97,9 @@ def _run(stage: Stage, folder: Path, name: str, job: Job) -> list[Any]:
         problems = Problems()
         problems.found += [invalid(f"{at}: {why}") for obj, at in stage.resources if (why := identity_problem(obj))]
         problems.raise_any()
+        if done.status == _PANIC:
+            for obj, origin in stage.resources:
+                check_string_maps(obj, origin)
         raise _explain(stage, name, done)
     built = [document.value for document in load_documents(done.stdout, f"the output of {name}", limits)]
     for obj in built:
@@ -115,6 +124,7 @@ def _explain(stage: Stage, name: str, done: process.Completed) -> PermanentError
     start = re.search(r"^Error: ", done.stderr, re.MULTILINE)
     text = done.stderr[start.end() :] if start else f"it ended with status {done.status}"
     text = _NOISE.sub("", stage.shorten(text))
+    text = _FIELD_PATH.sub(r"\1 \2", _GENERATOR_CLASH.sub(r"the generated \1 \2 \3 in the resources\4", text))
     # An error about a nested folder is itself in quotes. Lines after the first are dumps of content.
     text = re.sub(r"'([\w./-]+)': (?=\S)", r"\1: ", re.sub(r"(?s) with config: `.*\n`", "", text))
     first, *rest = text.split("\n")

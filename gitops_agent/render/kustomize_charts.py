@@ -60,6 +60,8 @@ def scan_charts(tree: Tree, kustomization: dict[str, Any], file: Entry, namespac
 
 
 def _scan(tree: Tree, kustomization: dict[str, Any], file: Entry, value: Any, namespace: str) -> ChartEntry:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item is not None}  # As in Go, a null is no setting.
     try:
         settings = _Settings.model_validate(value)
     except ValidationError as error:

@@ -36,7 +36,7 @@ class Collector:
                 check_decrypted(obj, origin)
                 if problem := identity_problem(obj):
                     raise invalid(f"{origin}: {problem}{advice}")
-                _check_string_maps(obj, origin)
+                check_string_maps(obj, origin)
                 (self._hooks if _is_hook(obj) else self._manifests).append(Manifest(obj, origin))
                 self._limits.check("max_objects", len(self._manifests) + len(self._hooks), "the render")
 
@@ -99,7 +99,7 @@ def _is_secret(obj: Any) -> bool:
     return bool(dig(obj, "kind") == "Secret" and dig(obj, "apiVersion") == "v1")
 
 
-def _check_string_maps(obj: Obj, origin: str) -> None:
+def check_string_maps(obj: Obj, origin: str) -> None:
     """A Secret's values are checked here because the API server's complaint would quote them."""
     subject = f"{origin}: {obj['kind']} {obj['metadata'].get('name') or obj['metadata']['generateName']}"
     for path in ["metadata.labels", "metadata.annotations", *(("data", "stringData") if _is_secret(obj) else ())]:

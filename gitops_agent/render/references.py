@@ -11,8 +11,8 @@ from gitops_agent.model.references import ReadData, require
 from gitops_agent.model.render_spec import DataRef, HelmSpec, RenderSpec, SubstituteSpec, ValuesRef
 from gitops_agent.model.yaml_reader import decode, load_documents
 from gitops_agent.render.problems import invalid
+from gitops_agent.render.secret_forms import conceal_forms
 from gitops_agent.render.tool_errors import leaves
-from gitops_agent.system.redaction import conceal
 
 
 def load_values(data: bytes, name: str, limits: Limits) -> Values:
@@ -32,7 +32,7 @@ def with_spec_values(values: Values, spec: HelmSpec, read: ReadData, limits: Lim
         name = f"{ref.key} in the {ref.kind} {ref.name}"
         found = typed(decode(data, name)) if ref.target_path else load_values(data, name, limits)
         if ref.kind == "Secret":
-            conceal(*leaves(found))
+            conceal_forms(*leaves(found))
         values = set_value(values, ref.target_path, found) if ref.target_path else merge(values, found)
     values = merge(values, spec.values or {})
     # The API server keeps no order of keys. In this one, a path comes after its parent.
@@ -47,7 +47,7 @@ def variables(spec: SubstituteSpec, read: ReadData) -> dict[str, str]:
         for name, data in _data(ref, read, "spec.substitute.from").items():
             found[name] = data.decode(errors="replace").rstrip("\r\n")
             if ref.kind == "Secret":
-                conceal(found[name])
+                conceal_forms(found[name])
     return found | {name: value.rstrip("\r\n") for name, value in (spec.vars or {}).items()}
 
 

@@ -82,7 +82,8 @@ def _objects(tree: Tree, inputs: Inputs, job: Job) -> _Found:
             if isinstance(unit, PlainFile):
                 documents = _read_plain(tree, unit.file, job)
             elif checked and isinstance(unit, Chart):
-                documents = helm.render_chart(tree, unit, helm.source_release(tree, inputs.values_files, job), job)
+                release = helm.source_release(tree, unit, inputs.values_files, job)
+                documents = helm.render_chart(tree, unit, release, job)
             elif checked and isinstance(unit, Kustomization) and not job.source.spec.kustomize:
                 documents = kustomize.build(tree, unit, job)
         advice = _EXCLUDE if isinstance(unit, PlainFile) else ""
@@ -113,6 +114,7 @@ def _read_plain(tree: Tree, file: Entry, job: Job) -> Located:
     return [
         (document.value, f"{file}:{document.line}")
         for document in load_documents(job.plaintext(tree, file), str(file), tree.limits)
+        if document.value != {}  # This is how sops writes an empty document.
         # Hidden files, such as .sops.yaml, are mostly the settings of other tools.
         if not file.name.startswith(".") or dig(document.value, "apiVersion") or dig(document.value, "kind")
     ]

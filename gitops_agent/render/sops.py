@@ -12,12 +12,13 @@ from gitops_agent.model.references import require
 from gitops_agent.model.source import Source
 from gitops_agent.render.context import RenderContext
 from gitops_agent.render.scratch import private_folder
+from gitops_agent.render.secret_forms import conceal_forms
 from gitops_agent.render.sops_files import Piece, hidden_values, pieces
 from gitops_agent.system import process
-from gitops_agent.system.redaction import conceal
 
 _AGE_KEY = re.compile(rb"AGE-SECRET-KEY-[-A-Z0-9]+")
 _PGP_KEY = re.compile(rb"-----BEGIN PGP PRIVATE KEY BLOCK-----(.*?)\n(?:=|-----END)", re.DOTALL)
+_MAC_MISMATCH = 51
 _NO_KEY_FITS = 128
 
 
@@ -65,7 +66,7 @@ class Decryptor:
             (home / "age").write_bytes(b"\n".join(age))
             (home / "config").write_text("{}")
             done = process.run(
-                [sops, "--config=config", "decrypt", "--ignore-mac", *types],
+                [sops, "--config=config", "decrypt", *(["--ignore-mac"] if piece.editable else []), *types],
                 timeout=self._timeout,
                 cwd=home,
                 env=dict.fromkeys(("HOME", "GNUPGHOME", "PATH"), str(home)) | {"SOPS_AGE_KEY_FILE": str(home / "age")},
@@ -79,14 +80,20 @@ class Decryptor:
                 f"cannot decrypt {name}: no key in the Secret {self._secret} fits it. "
                 "Only age keys and OpenPGP keys without a passphrase are used, never a KMS or Vault",
             )
+        if done.status == _MAC_MISMATCH:
+            raise PermanentError(
+                Reason.DECRYPTION_FAILED,
+                f"cannot decrypt {name}: its MAC does not match, so it was edited or merged without sops; "
+                "check its content with `sops edit --ignore-mac`, and save it again",
+            )
         if done.status:
             # sops's own words can quote the file.
             message = f"cannot decrypt {name}: it was damaged or edited without sops; `sops decrypt` shows where"
             raise PermanentError(Reason.DECRYPTION_FAILED, message)
         for value in hidden_values(piece, done.stdout, limits):
-            conceal(value)
+            conceal_forms(value)
             with contextlib.suppress(ValueError):
-                conceal(base64.b64decode(value, validate=True).decode())
+                conceal_forms(base64.b64decode(value, validate=True).decode())
         return done.stdout
 
 

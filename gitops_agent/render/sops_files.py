@@ -26,10 +26,15 @@ _DOCUMENT_START = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Piece:
-    """A file, or one document of it. `form` is its type for `sops`, or None if it is to stay as it is."""
+    """What was encrypted in one go. `form` is its type for `sops`, or None if it is to stay as it is.
+
+    `editable` is a manifest whose MAC also covers readable fields. Flux lets people and bots edit those without a key.
+    """
 
     text: str
     form: str | None
+    editable: bool = False
+    metadata: str = ""
 
 
 def pieces(data: bytes, name: str, limits: Limits) -> list[Piece]:
@@ -45,7 +50,13 @@ def pieces(data: bytes, name: str, limits: Limits) -> list[Piece]:
         return []
     load_documents(data, name, limits)  # For errors with the right line.
     # Documents that were encrypted one by one, and then joined, each have a key of their own.
-    found = [_document(part, name, limits) for part in _DOCUMENT_START.split(text) if part]
+    found: list[Piece] = []
+    for piece in (_document(part, name, limits) for part in _DOCUMENT_START.split(text) if part):
+        if piece.metadata and found and found[-1].metadata == piece.metadata:  # One MAC covers both.
+            last = found.pop()
+            found.append(Piece(last.text + piece.text, "yaml", last.editable or piece.editable, piece.metadata))
+        else:
+            found.append(piece)
     return found if any(piece.form for piece in found) else []
 
 
@@ -54,6 +65,8 @@ def hidden_values(piece: Piece, plain: bytes, limits: Limits) -> Iterator[str]:
     text = plain.decode(errors="replace")
     if piece.form in ("yaml", "json"):
         before, after = (load_documents(each, "a decrypted file", limits) for each in (piece.text.encode(), plain))
+        # An empty document gets metadata too.
+        before, after = [old for old in before if len(old.value) > 1], [new for new in after if new.value]
         for old, new in zip(before, after, strict=False):
             skipped = ("apiVersion", "kind", "metadata", "type") if dig(new.value, "kind") else ()
             yield from _changed({key: item for key, item in old.value.items() if key not in skipped}, new.value)
@@ -88,9 +101,12 @@ def _document(text: str, name: str, limits: Limits) -> Piece:
     if len(documents) > 1 or [key for key in value if key.casefold() == "sops"] != ["sops"]:
         raise unusual
     metadata = _confine(value["sops"])
+    is_manifest = all(key in value and CIPHERTEXT not in str(value[key]) for key in ("apiVersion", "kind"))
+    editable = is_manifest and not metadata.get("mac_only_encrypted")
     if text.lstrip().startswith("{"):
         whole = value.keys() == {"data", "sops"} and isinstance(value["data"], str)
-        return Piece(json.dumps(value | {"sops": metadata}, ensure_ascii=False), "binary" if whole else "json")
+        text = json.dumps(value | {"sops": metadata}, ensure_ascii=False)
+        return Piece(text, "binary" if whole else "json", editable)
     # The rest keeps its text: comments, and the spelling of keys, are part of what was encrypted.
     try:
         root: Any = yaml.compose(text, yaml.CBaseLoader)
@@ -100,7 +116,8 @@ def _document(text: str, name: str, limits: Limits) -> Piece:
     if [key.value for key, _ in found] != ["sops"]:
         raise unusual
     start, end = found[0][0].start_mark.index, found[0][1].end_mark.index
-    return Piece(f"{text[:start]}sops: {json.dumps(metadata)}\n{text[end:]}", "yaml")
+    written = json.dumps(metadata)
+    return Piece(f"{text[:start]}sops: {written}\n{text[end:]}", "yaml", editable, written)
 
 
 def _confine(metadata: Any) -> dict[str, Any]:

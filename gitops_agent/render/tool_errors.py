@@ -4,7 +4,7 @@ Two nets overlap: whatever has the shape of quoted content is cut, and so is eve
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from gitops_agent.system.redaction import MASK, redact
@@ -21,15 +21,21 @@ _DUMP = re.compile(
 _BRACKETED = re.compile(r"(literal sources) \[.*\]")
 _QUOTED = re.compile(r"""`[^`]*`|"(?:[^"\\]|\\.)*"|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)""")
 # Quoted text that is a name, going by the words before it or by its own shape.
-_BEFORE_A_NAME = re.compile(r"(executing|function|field|key|no template|template|include|- at|propert(y|ies)|path) $")
+_BEFORE_A_NAME = re.compile(
+    r"(executing|function|field|key|template|include|- at|property|properties( '[\w./$-]*',)*|path) $"
+)
 _NAME = re.compile(rf"{_LOCATION}|\w+\.(v\d\w*|\[noVer\])\.[\w.\[\]-]+/[\w.:\[\]-]+|[-:,\]}}]")
 
 
-def scrub(text: str, secrets: Iterable[str], *, by_shape: bool = True) -> str:
-    """One line, without content. `by_shape` is off for a message that a chart's author wrote for users."""
+def scrub(text: str, secrets: Iterable[str], *, by_shape: bool = True, public: Container[str] = ()) -> str:
+    """One line, without content but for the quoted texts in `public`.
+
+    `by_shape` is off for a message that a chart's author wrote for users.
+    """
     text = _mask_known(text, secrets)
     if by_shape:
-        text = _DUMP.sub(rf"\1 {MASK}", _BRACKETED.sub(r"\1", _QUOTED.sub(_mask_quoted, text)))
+        text = _QUOTED.sub(lambda match: match[0] if match[0][1:-1] in public else _mask_quoted(match), text)
+        text = _DUMP.sub(rf"\1 {MASK}", _BRACKETED.sub(r"\1", text))
     text = " ".join(redact(text).split())
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
 
@@ -55,6 +61,6 @@ def _mask_known(text: str, secrets: Iterable[str]) -> str:
 
 
 def _mask_quoted(match: re.Match[str]) -> str:
-    inner, before = match[0][1:-1], match.string[max(match.start() - 20, 0) : match.start()]
+    inner, before = match[0][1:-1], match.string[max(match.start() - 500, 0) : match.start()]
     is_name = _NAME.fullmatch(inner) or (_BEFORE_A_NAME.search(before) and re.fullmatch(r"[\w./$-]*", inner))
     return match[0] if is_name and match[0][0] != "`" else MASK

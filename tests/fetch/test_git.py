@@ -280,3 +280,7 @@ def test_a_repository_served_as_plain_files_works(repo, served, fetch):
     repo.git("update-server-info")
     repo.bare.rename(repo.bare.with_name("plain"))
     assert text(fetch(git={"url": f"{served}/plain"})) == "1"
+
+
+def test_a_refused_local_path_names_the_flag(repo, failure):
+    assert "--allow-local" in failure(git={"url": str(repo.work)}, allow_local=False)

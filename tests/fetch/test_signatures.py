@@ -6,6 +6,8 @@ import uuid
 from dataclasses import dataclass
 
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from gitops_agent.fetch.fetcher import Fetcher
 from gitops_agent.system.toolbox import Toolbox
@@ -133,6 +135,27 @@ def test_only_what_cosign_signed_with_a_trusted_key_is_fetched(
     tool("crane", "tag", f"{name}:{digest.replace(':', '-')}{suffix}", unsigned.replace(":", "-") + suffix)
     assert "has no cosign signature" in failure(**newer, keys=ann)
     assert "holds no PEM public key" in failure(**newer, keys={"a": "b"})
+
+
+@pytest.mark.parametrize("bundle", ["true", "false"])
+@pytest.mark.parametrize("kind", ["rsa", "ed25519", "p384"])
+def test_imported_cosign_keys_work(tool, registry_host, tmp_path, fetch, failure, kind, bundle):
+    generate = {
+        "rsa": lambda: rsa.generate_private_key(65537, 2048),
+        "ed25519": ed25519.Ed25519PrivateKey.generate,
+        "p384": lambda: ec.generate_private_key(ec.SECP384R1()),
+    }[kind]
+    pem, name = serialization.Encoding.PEM, f"{registry_host}/{uuid.uuid4().hex}"
+    private = generate().private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (tmp_path / "own.pem").write_bytes(private)
+    tool("cosign", "import-key-pair", "--key=own.pem", "--output-key-prefix=ann")
+    tool("oras", "push", "--plain-http", f"{name}:latest", "ann.pub")
+    digest = tool("crane", "digest", name)
+    tool("cosign", "sign", *OFFLINE, f"--new-bundle-format={bundle}", f"{name}@{digest}")
+    spec = {"oci": {"url": f"oci://{name}"}, "insecure": True}
+    assert fetch(**spec, keys={"ann.pub": (tmp_path / "ann.pub").read_text()}).revision.endswith(digest)
+    other = generate().public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
+    assert "no signature from a trusted key" in failure(**spec, keys={"bob.pub": other})
 
 
 def test_a_signature_is_found_through_the_referrers_api(tool, registry_host, cosign_key, front, fetch):

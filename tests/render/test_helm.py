@@ -4,7 +4,7 @@ import re
 import pytest
 
 from gitops_agent.model.content import Capabilities
-from gitops_agent.model.errors import Reason
+from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.limits import Limits
 from tests.support.corpus import corpus
 
@@ -94,8 +94,8 @@ def test_a_chart_reads_through_symlinks_only_inside_the_artifact(chart):
         ("templates/b.yaml", "{{ nope }}", 'c/templates/b.yaml:1.*function "nope" not defined'),
         ("templates/b.yaml", "{{ required \"set 'host'\" .Values.x }}", "c/templates/b.yaml:1.*set 'host'"),
         ("templates/b.yaml", "{{ fail (cat .Values.p .Values.password) }}", "c/templates/b.yaml:1"),
-        ("templates/b.yaml", '{{ range "hunter4" }}{{ end }}', "c/templates/b.yaml:1"),
-        ("templates/b.yaml", '{{ tpl "hunter4 {{ .x" . }}', "c/templates/b.yaml:1"),
+        ("templates/b.yaml", '{{ range b64dec "aHVudGVyNA==" }}{{ end }}', "c/templates/b.yaml:1"),
+        ("templates/b.yaml", '{{ tpl (b64dec "aHVudGVyNCB7eyAueA==") . }}', "c/templates/b.yaml:1"),
         ("templates/b.yaml", "apiVersion: v1\nkind: Pod", "c/templates/b.yaml: the Pod has no metadata.name"),
         ("values.yaml", "a: 1\nb: *hunter4", "c/values.yaml:2: "),
         ("values.schema.json", '{"properties": {"p": {"pattern": "^x"}}}', "/p.*does not match pattern"),
@@ -151,3 +151,36 @@ def test_a_render_through_the_server_equals_one_without(chart, world):
         assert rendered() == offline
     assert {request.verb for request in seen} == {"get"}
     assert any(request.resource == "namespaces" for request in seen)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("templates/b.yaml", "{{ .Values.image.tag }}", "at <.Values.image.tag>"),
+        ("templates/b.yaml", '{{ index .Values "a" "b" }}', 'at <index .Values "a" "b">'),
+        ("templates/b.yaml", "{{ b64enc .Values.kept }}", "expected string"),
+        ("templates/b.yaml", '{{ required "set image.tag" .Values.x }}', "set image.tag"),
+        ("templates/b.yaml", '{{ fail (cat .Values.token (eq "a" "letmein")) }}', "*** false"),
+        ("values.schema.json", '{"required": ["host", "port"]}', "'host', 'port'"),
+        ("values.schema.json", '{"properties": {"type": {"enum": ["one", "many"]}}}', "'one', 'many'"),
+        ("values.schema.json", '{"additionalProperties": false}', "'kept'"),
+    ],
+)
+def test_an_error_keeps_the_charts_own_words(chart, name, text, words):
+    chart.write({f"c/{name}": text})
+    values = {"from": "image", "type": "string", "token": "letmein"}
+    assert words in chart.error("c", helm={"values": values}).message
+
+
+def test_a_remote_schema_is_retried_and_can_be_forbidden(chart, www):
+    draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
+    chart.write({"c/values.schema.json": json.dumps(draft | {"$ref": f"{www.url}/s.json"})})
+    assert f"{www.url}/s.json" in chart.error("c", kind=TemporaryError).message
+    www.write({"s.json": "{}"})
+    assert chart.names("c") == ["facts"]
+    www.requests.clear()
+    chart.context["allow_remote_bases"] = False
+    assert "--no-remote-bases" in chart.error("c").message
+    assert not www.requests
+    chart.write({"c/values.schema.json": json.dumps(draft)})
+    assert chart.names("c") == ["facts"]

@@ -93,3 +93,14 @@ def test_the_digest_follows_values_files_and_the_entries_that_are_read(chart):
         chart.digest("c", helm=helm, **more) for more in ({"substitute": {}}, {"kustomize": {"namespace": "a"}})
     ]
     assert len(set(digests)) == len(digests)
+
+
+def test_a_secret_value_is_masked_when_a_template_indents_or_escapes_it(repo):
+    values = {"pem": "hidden-one\n\nhidden-two\n", "odd": 'hidden"quo\\te<', "lead": "*hidden'one"}
+    repo.data = {"Secret/v": {"values.yaml": json.dumps(values)}}
+    forms = ("toYaml .Values", "toJson .Values", "quote .Values.odd", "indent 4 .Values.pem")
+    data = "data:\n" + "".join(f"  k{number}: {{{{ {form} | quote }}}}\n" for number, form in enumerate(forms))
+    repo.write({"s/Chart.yaml": "name: s\nversion: 1.0.0", "s/templates/a.yaml": repo.object("a", rest=data)})
+    for text in repo.objects("s", helm={"valuesFrom": [{"kind": "Secret", "name": "v"}]})["a"]["data"].values():
+        assert "hidden" in text
+        assert "hidden" not in redact(text)

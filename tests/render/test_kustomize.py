@@ -123,3 +123,25 @@ def test_an_error_names_the_cause_and_no_secret(repo, text, words):
 def test_podinfo_builds(repo):
     repo.root = corpus("podinfo")
     assert repo.names("kustomize") == ["podinfo"] * 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "rest", "words"),
+    [
+        ("secretGenerator: [{name: db, behavior: merge, literals: [p=hunter2]}]", "", "Secret db does not exist"),
+        ("configMapGenerator: [{name: a, literals: [p=hunter2]}]", "", "ConfigMap a exists in the resources"),
+        ("replacements: [{source: {name: a, fieldPath: data.x}, targets: [{select: {name: a}}]}]", "", "data.x is"),
+        ("", "  annotations: [a]", "a.yaml:1: ConfigMap a: metadata.annotations must be a map"),
+    ],
+)
+def test_masking_leaves_the_cause_of_a_common_mistake(repo, fields, rest, words):
+    repo.write({"kustomization.yaml": f"resources: [a.yaml]\n{fields}", "a.yaml": repo.object("a", rest=rest)})
+    message = repo.error().message
+    assert words in message
+    assert "hunter" not in message
+
+
+def test_an_empty_field_of_a_chart_entry_is_no_setting(repo):
+    repo.write({"kustomization.yaml": "helmCharts:\n- name: c\n  valuesInline:\n  namespace:\n"})
+    repo.write({"charts/c/Chart.yaml": "name: c\nversion: 1.0.0", "charts/c/templates/a.yaml": repo.object("a")})
+    assert repo.names() == ["a"]

@@ -133,3 +133,8 @@ def test_a_limit_names_its_flag(repo, field, limit):
 def test_kube_prometheus_renders_whole(repo):
     repo.root = corpus("kube-prometheus")
     assert len(repo.names("manifests")) == 131
+
+
+def test_a_suffix_counts_in_any_letter_case(repo):
+    repo.write({"a.YAML": repo.object("a"), "b.Yml": repo.object("b")})
+    assert repo.names() == ["a", "b"]

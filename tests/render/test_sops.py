@@ -170,3 +170,38 @@ with scratch.private_folder(secret=True) as folder:
     with scratch.private_folder(secret=True) as in_use:
         assert "already registered" in repo.error(**DECRYPT).message
         assert list(memory.iterdir()) == [in_use]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "flags"),
+    [
+        (SECRET, "yaml", []),
+        (SECRET + "---\n" + SECRET.replace("  q: 'yes'\n", ""), "yaml", []),
+        (SECRET, "yaml", ["--encrypted-regex=^stringData$", "--mac-only-encrypted"]),
+        ("q: 1\nopen: 1.0\nday: 2024-01-01\n", "yaml", ["--encrypted-regex=^q$"]),
+        ('{"q": 1, "p": "é", "n_unencrypted": [1.0, 1e3, "y"]}', "json", []),
+        ("q=1\n# note\np=2\n", "dotenv", []),
+        ("[a]\nq=1\np=2\n", "ini", []),
+    ],
+)
+def test_a_file_that_lost_an_entry_is_refused(repo, encrypt, text, form, flags):
+    if "--mac-only-encrypted" in flags:
+        flags = flags[:1]
+        repo.write({".sops.yaml": "creation_rules: [{mac_only_encrypted: true}]"})
+    whole = encrypt(text, form, *flags)
+    repo.write({"kustomization.yaml": "secretGenerator: [{name: a, files: [f]}]", "f": whole})
+    assert repo.names(**DECRYPT)
+    repo.write({"f": re.sub(r'(?m)^\s*"?q"? *[:=].*\n', "", whole)})
+    assert "cannot decrypt f: its MAC does not match" in repo.error(**DECRYPT).message
+
+
+def test_values_after_an_empty_document_are_masked(repo, encrypt):
+    repo.write({"a.yaml": encrypt("---\n# note\n---\n" + SECRET.replace("hunter2", "after-empty"))})
+    assert repo.names(**DECRYPT) == ["database"]
+    assert redact("after-empty") == "***"
+
+
+def test_a_charts_own_values_are_decrypted(repo, encrypt):
+    repo.write({"Chart.yaml": "apiVersion: v2\nname: c\nversion: 1.0.0", "values.yaml": encrypt("p: a\nq: b")})
+    repo.write({"templates/a.yaml": repo.object("a", rest="data: {p: {{ .Values.p }}, q: {{ .Values.q }} }")})
+    assert repo.objects(helm={"values": {"q": "c"}}, **DECRYPT)["a"]["data"] == {"p": "a", "q": "c"}
