@@ -38,4 +38,7 @@ PROGRAMS = {
     "gitea": Program("gitea", "1.25.5", (1, 25), (1, 26), ("--version",)),
     "sshd": _OPENSSH,
     "nss_wrapper.pl": Program("nss_wrapper", "1.1.16", (1,), (1,)),  # For its library, so never from PATH.
+    # The benchmark.
+    "argocd": Program("argocd-cli", "3.4.3", (3, 4), (3, 5), ("version", "--client", "--short")),
+    "redis-server": Program("redis-server", "8.8.0", (7,), (9,), ("--version",)),
 }
