@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gitops_agent.model.agent_spec import AgentSpec
 from gitops_agent.model.apply_spec import ApplySpec
+from gitops_agent.model.certificate_spec import CertificateSpec
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.objects import GroupKind, Obj, Ref
@@ -16,7 +17,7 @@ API_VERSION = f"{GROUP}/v1"
 SOURCE = GroupKind(GROUP, "Source")
 
 
-class SourceSpec(AgentSpec, ApplySpec, RenderSpec, FetchSpec):
+class SourceSpec(CertificateSpec, AgentSpec, ApplySpec, RenderSpec, FetchSpec):
     """Where to fetch, how to render and how to apply."""
 
 

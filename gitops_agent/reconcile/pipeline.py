@@ -18,6 +18,7 @@ from gitops_agent.plan.desired import desired_objects
 from gitops_agent.plan.health_checks import compile_checks
 from gitops_agent.plan.intent import Intent
 from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
+from gitops_agent.reconcile.certificates import Certificates
 from gitops_agent.reconcile.control import Control, Superseded
 from gitops_agent.reconcile.dependencies import refuse_cycle, require_dependencies
 from gitops_agent.reconcile.hooks import Hooks
@@ -74,7 +75,9 @@ def _sync(job: Job, status: Status) -> None:
     job.stage("render")
     job.cluster.rediscover(_DISCOVERY_AGE)
     snapshot = current_render(job, artifact)
-    desired = desired_objects(snapshot.render.manifests, job.source, _catalog_for(job, snapshot))
+    catalog = _catalog_for(job, snapshot)
+    certificates = Certificates(job, desired_objects(snapshot.render.manifests, job.source, catalog))
+    desired = certificates.desired
     rendered = {item.ref for item in desired}
     hooks = Hooks(job, snapshot, rendered)
 
@@ -88,10 +91,12 @@ def _sync(job: Job, status: Status) -> None:
         hooks.preview()
     else:
         _write_ahead(job, status, snapshot, intents, hooks)
+        certificates.publish()
         applied = apply_all(job, intents, hooks)
         if job.spec.wait:
             wait_healthy(job, applied)
         hooks.after_health()
+    certificates.publish(last=True)
 
     prune(job, {intent.item.ref for intent in applied}, survey, tear_down_child)
     job.ledger.note_success(len(desired), job.spec.path)

@@ -121,7 +121,7 @@ class _ProbeHandler(Handler):
         problem = self._probe()
         self.answer(503 if problem else 200, redact(problem) or "ok")
 
-    head = get  # type: ignore[assignment]
+    head = get
 
 
 class _MetricsHandler(Handler):
