@@ -37,3 +37,7 @@ CA_SECRET = --secret id=ca,src=$(CA)
 image:
 	$(if $(BUILDER),,$(error Building the image needs a running Docker engine, or buildah))
 	$(BUILDER) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(if $(CA),$(CA_SECRET)) $(BUILD_FLAGS) .
+
+.PHONY: bench
+bench: setup
+	$(BIN)/python -m bench $(BENCH_FLAGS)
