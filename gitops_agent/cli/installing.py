@@ -66,7 +66,7 @@ def apply(cluster: Cluster, namespace: str, image: str | None, flags: Mapping[st
     written = install_crd(cluster)
     _tell(crd, (Action.CONFIGURED if before else Action.CREATED) if written else Action.UNCHANGED)
     for obj in wanted:
-        if why := left.get(obj["kind"]):
+        if why := left.get(obj["kind"], ""):
             _tell(Ref.of(obj), Action.SKIPPED, why)
         else:
             _tell(Ref.of(obj), _action(live.get(obj["kind"]), cluster.apply(obj, manager=CLI_MANAGER)))

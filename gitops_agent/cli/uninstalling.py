@@ -43,8 +43,8 @@ def remove_agent(cluster: Cluster, namespace: str) -> None:
             say(f"{'released':<11}Source/{SourceId.of(obj)}{note}")
     say("The agent is removed, and the workloads keep running." if deleted else f"No agent is in {namespace}.")
     _say_what_stays(cluster, found.get("Namespace"))
-    for source in sorted(managers):
-        say(f"Source {source} renders the agent, so syncing it installs the agent again.", "yellow")
+    for manager in sorted(managers):
+        say(f"Source {manager} renders the agent, so syncing it installs the agent again.", "yellow")
 
 
 def _delete_parts(cluster: Cluster, namespace: str) -> list[Ref]:

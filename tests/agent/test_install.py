@@ -11,7 +11,7 @@ from gitops_agent.model.markers import FINALIZER, OWNER_NAME
 from gitops_agent.sandbox.control_plane import Sandbox
 from gitops_agent.sandbox.servers import file_server
 from tests.support import objects as o
-from tests.support.agent import Agent
+from tests.support.agent import Agent, running
 from tests.support.corpus import ROOT
 from tests.support.processes import eventually
 from tests.support.world import TOOLBOX, World, write_files
@@ -206,3 +206,10 @@ def test_the_shipped_agent_syncs_manages_itself_and_leaves_the_workloads_when_re
     assert world.list("Secret") and world.exists(f"Namespace/{HOME}")
     world.kubectl("delete", "sources", "--all")
     assert world.exists("Deployment/web") and world.uid("Deployment/web") == web
+
+
+def test_uninstall_names_an_agent_that_it_cannot_stop(world):
+    with running(world):
+        assert "Stop that agent" in world.agent("uninstall", code=1).err
+    world.agent("uninstall")
+    assert not world.exists("Lease/gitops-agent", HOME)
