@@ -64,6 +64,8 @@ def advance(live: Issued, terms: Terms, now: datetime, issuer: Issuer, *, everyw
         if now >= (farewell := switch + terms.overlap):
             older = [each for each in older if each.key or each.pem in signing]
         moments += [farewell if farewell > now else now + terms.overlap] if any(not each.key for each in older) else []
+    elif older and not published:
+        moments.append(now + terms.overlap)  # However long the Source's interval is.
     signers = [newest] if switch <= now else older
 
     serving = {}
