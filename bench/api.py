@@ -14,7 +14,7 @@ import orjson
 
 from bench.workloads import Json
 
-PATIENCE = 600
+PATIENCE = 300
 
 
 class BenchError(Exception):

@@ -84,7 +84,7 @@ class Argo:
         lab.api.create("/api/v1/namespaces", manifest("v1", "Namespace", "argocd"))
 
         def add(kind: str, name: str, labels: Json, **body: Json) -> None:
-            setting = manifest("v1", kind, name, **body)
+            setting = manifest("v1", kind, name) | body
             setting["metadata"]["labels"] = {"app.kubernetes.io/part-of": "argocd", **labels}
             lab.api.create(f"/api/v1/namespaces/argocd/{kind.lower()}s", setting)
 

@@ -17,13 +17,14 @@ from gitops_agent.system.process import clean_environment
 
 def agent_once(lab: Lab, apps: int = workloads.APPS) -> None:
     lab.commit(workloads.big(apps))
-    _apply(lab, cold=agent.once(lab), unchanged=agent.once(lab), uncached=agent.once(lab, "empty-cache"))
+    if _apply(lab, cold=agent.once(lab), unchanged=agent.once(lab), uncached=agent.once(lab, "empty-cache")):
+        raise BenchError("a sync without news rewrote objects")
 
 
 def kubectl(lab: Lab) -> None:
     lab.commit(workloads.big())
-    argv = [lab.toolbox.path("kubectl"), "apply", "--server-side", "--force-conflicts", "-f", lab.tree / "big"]
-    _apply(lab, cold=argv, unchanged=argv)
+    argv = (lab.toolbox.path("kubectl"), "apply", "--server-side", "--force-conflicts", "-f", lab.tree / "big")
+    lab.record("unchanged", rewritten=_apply(lab, cold=argv, unchanged=argv))
 
 
 def flux(lab: Lab) -> None:
@@ -88,11 +89,10 @@ def start_up() -> dict[str, float]:
     return {f"{name}.seconds": statistics.median(each[name].seconds for each in rounds[1:]) for name in commands}
 
 
-def _apply(lab: Lab, **steps: processes.Argv) -> None:
-    """The first command must make all live, and the others must change nothing."""
-    first: list[str] = []
+def _apply(lab: Lab, **steps: processes.Argv) -> int:
+    """Each command must leave all live. Returns how many objects those after the first wrote again."""
+    versions = []
     for step, argv in steps.items():
         lab.command(step, argv)
-        versions = lab.verify()
-        if versions != (first := first or versions):
-            raise BenchError(f"the {step} run rewrote objects")
+        versions.append(lab.verify())
+    return sum(first != last for first, last in zip(versions[0], versions[-1], strict=True))

@@ -1,0 +1,69 @@
+"""The benchmark's workloads, schedule, table and plot. Nothing here is timed."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import report, targets, workloads
+from bench.scenarios import SCENARIOS, schedule
+
+FIGURES = {
+    "once.agent.cold.seconds": [9.0, 3.0, 2.0],
+    "once.agent.cold.requests": [1030, 1030, 1031],
+    "once.kubectl.cold.seconds": [4.0],
+    "once.kubectl.cold.requests": [1015],
+    "once.flux.cold.seconds": [5.0],
+    "big.agent.memory.resident_mib": [90.0],
+    "many.agent.commit.renders": [0],
+    "idle.agent.polls.status_writes": [0],
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "file_count", "object_count"),
+    [(workloads.big(), 251, 1010), (workloads.big(2500), 2501, 10_010), (workloads.many(), 200, 400)],
+)
+def test_workloads_have_their_stated_size(files, file_count, object_count):
+    distinct = {(each["kind"], each["metadata"]["name"]) for each in workloads.objects(files)}
+    assert (len(files), len(distinct)) == (file_count, object_count)
+
+
+def test_a_live_object_may_have_more_but_not_less_than_was_committed():
+    wanted = {"ports": [{"port": 80}], "cpu": "0.1"}
+    assert workloads.holds({"ports": [{"port": 80, "protocol": "TCP"}], "cpu": "100m", "more": 1}, wanted)
+    for live in (None, {"cpu": "100m"}, {"ports": [], "cpu": "100m"}, {"ports": [{"port": 81}], "cpu": "100m"}):
+        assert not workloads.holds(live, wanted)
+
+
+def test_sides_take_turns_to_go_first():
+    assert [side for _, side in schedule(["big"], ["agent", "argo"], 2)] == ["agent", "argo", "argo", "agent"]
+
+
+def test_a_tenfold_scenario_runs_once_and_brings_its_baseline():
+    due = list(schedule(["many-10x"], ["agent", "argo"], 2))
+    assert due == [("many", "agent"), ("many-10x", "agent"), ("many", "agent")]
+
+
+def test_every_target_names_a_side_that_is_run():
+    for target in targets.TARGETS:
+        for figure in filter(None, (target.figure, target.baseline)):
+            scenario, side, *_ = figure.split(".")
+            assert side in SCENARIOS[scenario]
+
+
+def test_the_table_judges_medians_and_gives_no_verdict_without_the_peer():
+    lines = report.table(targets.compare(FIGURES)).replace("\N{MULTIPLICATION SIGN}", "x").splitlines()
+    assert lines[2:] == [
+        "| big, cold `--once` | 3.00 s | kubectl: 4.00 s | 0.75x | ≤ 1x | yes | 1,030 / 1,015 |",
+        "| big, cold `--once` | 3.00 s | Flux: 5.00 s | 0.60x | ≤ 0.5x | **no** | 1,030 |",
+        "| big, running: resident memory | 90 MiB | Argo CD: not measured |  | ≤ 0.33x |  |  |",
+        "| many, running: renders for that commit | 0 |  |  | 1 | **no** |  |",
+        "| idle: status writes | 0 |  |  | 0 | yes |  |",
+    ]
+
+
+def test_only_a_missed_target_has_a_bar_that_crosses_the_line():
+    picture = ElementTree.fromstring(report.plot(targets.compare(FIGURES)))
+    line = float(picture.find("{*}path").get("d")[1:].split()[0])
+    met, missed = (float(bar.get("x")) + float(bar.get("width")) for bar in picture.findall("{*}rect[@x]"))
+    assert met < line < missed
