@@ -40,7 +40,7 @@ def plot(rows: Sequence[Row]) -> str:
         f'viewBox="0 0 {_WIDTH} {bottom + 14}" font-family="Helvetica, Arial, sans-serif" font-size="12">',
         "<title>The agent's cost as a ratio to its peers, against the targets</title>",
         '<rect width="100%" height="100%" fill="#fff"/>',
-        _text(16, 24, "The agent's cost as a ratio to its peer's. Shorter is better.", _INK),
+        _text(16, 24, "The agent's cost beside each peer's, drawn as a share of the target. Shorter is better.", _INK),
         _text(_LEFT + scale, _TOP - 10, "target", _FAINT, "middle"),
         _text(_RIGHT + 56, _TOP - 10, "ratio", _FAINT, "end"),
         _text(_WIDTH - 16, _TOP - 10, "target", _FAINT, "end"),
