@@ -8,6 +8,7 @@ import shutil
 import socket
 import struct
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def versions(programs: Mapping[str, Path]) -> dict[str, str]:
     commands: dict[str, list[str | Path]] = {"git": ["git", "--version"]}
     commands |= {name: [path, *PROGRAMS[name].version_args] for name, path in programs.items()}
     found = {"agent": gitops_agent.__version__, "Python": platform.python_version()}
-    for name, argv in commands.items():
-        told = re.search(r"\d+\.\d+\.\d+", process.run(argv, timeout=60).stdout.decode())
-        found[name] = told[0] if told else "unknown"
+    with tempfile.TemporaryDirectory() as home:  # argocd insists on one.
+        for name, argv in commands.items():
+            told = re.search(r"\d+\.\d+\.\d+", process.run(argv, env={"HOME": home}, timeout=60).stdout.decode())
+            found[name] = told[0] if told else "unknown"
     return found
