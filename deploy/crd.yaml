@@ -709,6 +709,118 @@ spec:
                 required:
                 - secretRef
                 type: object
+              certificates:
+                description: Issue and rotate a CA, and a serving certificate for each Service.
+                properties:
+                  services:
+                    items:
+                      properties:
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'Default: the target namespace.'
+                        secretName:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                          description: 'The TLS Secret to write, in the Service''s namespace. Default: the Service''s name and -tls.'
+                        dnsNames:
+                          description: Besides the Service's own names.
+                          items:
+                            maxLength: 253
+                            pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                            type: string
+                          type: array
+                        ipAddresses:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    minItems: 1
+                    type: array
+                  duration:
+                    description: 'How long a serving certificate is valid. It is renewed after two thirds of that. Default: 2160h.'
+                    pattern: ^(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h))+$
+                    type: string
+                  caDuration:
+                    description: 'How long a CA is valid. Its successor is published after two thirds of that. Default: 8760h.'
+                    pattern: ^(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h))+$
+                    type: string
+                  overlap:
+                    pattern: ^(([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h))+$
+                    type: string
+                    description: 'How long clients get to load a new CA before it signs. Default: a tenth of caDuration, at most 24h.'
+                  caSecretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: 'The Secret in the target namespace that holds the CA''s key. Default: the Source''s name and -ca.'
+                  clusterDomain:
+                    description: 'The end of the Services'' full names. Default: cluster.local.'
+                    maxLength: 253
+                    pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+                    type: string
+                  caBundle:
+                    description: Where clients find the CAs to trust. The named objects need not be this Source's.
+                    properties:
+                      configMaps:
+                        items:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                              description: 'Default: the target namespace.'
+                            key:
+                              description: 'The key that holds the bundle. Default: ca.crt.'
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        description: 'Default: one in the target namespace, with the Source''s name and -ca.'
+                      validatingWebhookConfigurations:
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        type: array
+                      mutatingWebhookConfigurations:
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        type: array
+                      customResourceDefinitions:
+                        description: CRDs with a conversion webhook.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        type: array
+                      apiServices:
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        type: array
+                    type: object
+                required:
+                - services
+                type: object
             type: object
             x-kubernetes-validations:
             - message: set exactly one of git, helmRepo and oci

@@ -12,12 +12,14 @@ from gitops_agent.cluster.sources import annotate, set_finalizer, source_ref
 from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.changes import Action, Outcome, count
 from gitops_agent.model.durations import parse_duration
-from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.errors import AgentError, Reason, TemporaryError
 from gitops_agent.model.markers import DELETE_OPTIONS, REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import GroupKind, Obj, dig
 from gitops_agent.model.report import REPORT, decode_report
+from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SOURCE, SourceId
 from gitops_agent.plan import graph
+from gitops_agent.plan.conditions import held_in
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.status import open_request, suspended_outcome
 
@@ -40,19 +42,22 @@ def ask_agents(
         shards, stored = session.shards(), session.stored_sources({source.namespace for source in waiting})
         for source in list(waiting):
             obj = stored.get(source)
+            if dig(obj, "metadata", "deletionTimestamp"):
+                obj = None
             if obj and open_request(obj) and selecting(obj, shards):
                 continue
             del waiting[source]
             if obj is None:
-                continue  # Its parent has pruned it.
+                continue  # It has been deleted, perhaps by its parent.
             if open_request(obj):
                 unserved.add(source)
-            elif outcome := _outcome(session, obj):
+            else:
+                outcome = _outcome(session, obj)
                 busy = waiting.keys() & set(graph.dependencies(obj))
                 if (
                     outcome.error
                     and outcome.error.reason is Reason.DEPENDENCY_NOT_READY
-                    and (busy or _will_be_ready(obj, stored))
+                    and (busy or _will_be_ready(obj, stored, shards))
                 ):
                     waiting[source] = _ask(session, obj, refresh)
                     continue
@@ -64,8 +69,6 @@ def ask_agents(
                 }
                 waiting |= {child: _ask(session, stored[child], refresh) for child in children & stored.keys() - asked}
                 asked |= children
-            else:
-                waiting[source] = _ask(session, obj, refresh)  # Someone else's request took its place.
     return outcomes, unserved
 
 
@@ -73,6 +76,7 @@ def delete_through_agent(session: Session, obj: Obj, plan: Outcome, *, purge: bo
     """None if the agent stopped before it was done."""
     cluster, ref, uid = session.cluster, source_ref(plan.source), obj["metadata"]["uid"]
     options = ",".join(word for word, given in (("purge", purge), ("no-hooks", not hooks)) if given)
+    cluster.delete(ref, uid=uid, dry_run=True)  # Or the options would wait for someone else's delete.
     set_finalizer(cluster, annotate(cluster, obj, {DELETE_OPTIONS: options}), present=True)
     cluster.delete(ref, uid=uid)
     say(f"{plan.source}: the running agent is deleting it", stderr=True)
@@ -108,23 +112,33 @@ def _ask(session: Session, obj: Obj, refresh: bool) -> Obj:
     return annotate(session.cluster, obj, sync_request(refresh))
 
 
-def _outcome(session: Session, obj: Obj) -> Outcome | None:
+def _outcome(session: Session, obj: Obj) -> Outcome:
     source = SourceId.of(obj)
     if dig(obj, "spec", "suspend"):
         return suspended_outcome(obj)
     data = Vault(session.cluster, source).read(REPORT)
     # Another command's report serves as well, since its sync began after this one was asked for.
     newest = dig(obj, "status", "lastHandledSyncRequest", default="")
-    return decode_report(data, newest, source) if data else None
+    if outcome := data and decode_report(data, newest, source):
+        return outcome
+    # Someone else's request took this one's place, or the report could not be stored.
+    ready, status = condition(obj, "Ready"), obj["status"]
+    error = None if ready.get("status") == "True" else AgentError(Reason(ready["reason"]), ready["message"])
+    return Outcome(source, status.get("lastAttemptedRevision", ""), tuple(held_in(status)), ready["message"], error)
 
 
-def _will_be_ready(obj: Obj, stored: dict[SourceId, Obj]) -> bool:
-    """Unless a dependency, however far down, is missing, suspended or has failed, the agent is getting to it."""
+def _will_be_ready(obj: Obj, stored: dict[SourceId, Obj], shards: Collection[Selector]) -> bool:
+    """Unless a dependency, however far down, is missing, suspended, failed or nobody's, the agent is getting to it."""
 
     def hopeless(source: SourceId) -> bool:
         dependency = stored.get(source)
         idle = dig(dependency, "spec", "suspend") and graph.why_not_ready(dependency)
-        return dependency is None or bool(idle) or dig(dependency, "status", "state") in ("Error", "Deleting")
+        return (
+            dependency is None
+            or not selecting(dependency, shards)
+            or bool(idle)
+            or dig(dependency, "status", "state") in ("Error", "Deleting")
+        )
 
     reachable = [SourceId.of(obj)]
     for source in reachable:

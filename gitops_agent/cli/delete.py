@@ -13,6 +13,7 @@ from gitops_agent.cli.terminal import say, write
 from gitops_agent.cluster.agents import selecting
 from gitops_agent.model.changes import Action, Outcome, count
 from gitops_agent.model.errors import UsageError
+from gitops_agent.model.objects import Ref
 from gitops_agent.model.source import SourceId
 from gitops_agent.reconcile.teardown import tear_down
 
@@ -23,10 +24,10 @@ def delete_source(session: Session, name: str, *, purge: bool, hooks: bool, yes:
     obj, sources = session.one(name, exact=True)
     source, confirmed = SourceId.of(obj), None
 
-    def preview() -> Outcome:
+    def preview(shown: set[Ref] | None = None) -> Outcome:
         run = session.run(sources, {source})
         run.preview = True
-        return tear_down(run, obj, purge=purge, hooks=hooks)
+        return tear_down(run, obj, purge=purge, hooks=hooks, confirmed=shown)
 
     if not yes:
         if (plan := preview()).error:
@@ -45,7 +46,13 @@ def delete_source(session: Session, name: str, *, purge: bool, hooks: bool, yes:
                 with watching() as run.observer:
                     work = partial(tear_down, run, obj, purge=purge, hooks=hooks, confirmed=confirmed)
                     outcome = until_interrupted(run, work)
-        outcome = outcome or delete_through_agent(session, obj, preview(), purge=purge, hooks=hooks)
+        if outcome is None:
+            plan = preview(confirmed)
+            outcome = (
+                plan
+                if plan.error and confirmed is not None
+                else delete_through_agent(session, obj, plan, purge=purge, hooks=hooks)
+            )
     return report([outcome], output, done="Deleting" if outcome.held else "Deleted")
 
 

@@ -10,6 +10,7 @@ from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.references import ReadData, require
 from gitops_agent.model.source import Source
 
+_CLIENTS_KEPT = 1000
 _USUAL_KEYS = ("value", "value.yaml", "kubeconfig")
 
 
@@ -47,6 +48,9 @@ class Targets:
                 transport = Transport(untrusted_login(content, f"the kubeconfig in Secret {ref.name}"))
                 transport.observe = self.home.transport.observe
                 self._remote[key] = (content, Cluster(transport))
+            self._remote[key] = self._remote.pop(key)
+            if len(self._remote) > _CLIENTS_KEPT:
+                del self._remote[next(iter(self._remote))]
             return self._remote[key][1]
 
     def target(self, source: Source, read: ReadData) -> Cluster:

@@ -32,7 +32,7 @@ class Watch:
         namespace: str = "",
         labels: str = "",
         metadata_only: bool = True,
-        renew: int = 300,
+        renew: int = 55,
     ) -> None:
         self._cluster, self._kind, self._listed, self._changed = cluster, kind, listed, changed
         self._namespace, self._labels, self._metadata_only, self._renew = namespace, labels, metadata_only, renew
@@ -76,8 +76,7 @@ class Watch:
             self._version = pages[-1]["metadata"]["resourceVersion"]
             del pages
         query = {"labelSelector": self._labels, "resourceVersion": self._version, "timeoutSeconds": str(self._renew)}
-        # A quiet watch still gets a bookmark about once a minute.
-        silence = min(self._renew + 5, 90)
+        silence = self._renew + 5
         resource = cluster.resource(kind)
         with cluster.watch(kind, self._namespace, query, silence, metadata_only=self._metadata_only) as self._stream:
             self.current.set()

@@ -37,6 +37,7 @@ class _Tracked:
     changes: dict[Ref, Obj | None] = field(default_factory=dict)
     examined: dict[Ref, int] = field(default_factory=dict)
     """States that a repair has looked at and left as they were."""
+    revisit: dict[Ref, float] = field(default_factory=dict)
     fights: dict[Ref, _Fight] = field(default_factory=dict)
 
 
@@ -55,10 +56,11 @@ class DriftWatches:
 
     def track(self, source: Source, cluster: Cluster, entries: Mapping[Ref, Entry]) -> None:
         """A kind is watched once an object of it has been applied, which is after its CRD was ready."""
+        catalog = cluster.catalog  # This may be a request, so it is made before taking the lock.
+        kinds = {ref.group_kind for ref, entry in entries.items() if entry.digest}
+        kinds = {kind for kind in kinds if (served := catalog.find(kind)) and "watch" in served.verbs}
         with self._lock:
             tracked = self._tracked.setdefault(source.id, _Tracked())
-            kinds = {ref.group_kind for ref, entry in entries.items() if entry.digest}
-            kinds = {kind for kind in kinds if (served := cluster.catalog.find(kind)) and "watch" in served.verbs}
             same = (tracked.cluster, tracked.kinds) == (cluster, kinds)
             tracked.source, tracked.cluster, tracked.entries, tracked.kinds = source, cluster, entries, kinds
             if not same:
@@ -69,7 +71,7 @@ class DriftWatches:
             if tracked := self._tracked.get(source):
                 tracked.busy = False
                 tracked.changes = {ref: live for ref, live in tracked.changes.items() if _is_drift(tracked, ref, live)}
-                for table in (tracked.examined, tracked.fights):
+                for table in (tracked.examined, tracked.fights, tracked.revisit):
                     for ref in table.keys() - tracked.entries.keys():
                         del table[ref]
                 self._announce(source, tracked)
@@ -87,11 +89,11 @@ class DriftWatches:
     def knows(self, source: SourceId) -> bool:
         return self._tracked.get(source, _Tracked()).source is not None
 
-    def covers(self, source: SourceId) -> bool:
+    def covers(self, source: SourceId, cluster: Cluster) -> bool:
         """Whether any drift of the Source's objects would be noticed."""
         with self._lock:
             tracked = self._tracked.get(source)
-            if tracked is None or (cluster := tracked.cluster) is None:
+            if tracked is None or tracked.cluster is not cluster:
                 return False
             return all(self._watches[cluster, kind].current.is_set() for kind in tracked.kinds)
 
@@ -103,7 +105,12 @@ class DriftWatches:
             taken = {ref: tracked.changes.pop(ref) for ref in due if among is None or ref in among}
             drifted = {ref: live for ref, live in taken.items() if _is_drift(tracked, ref, live)}
             tracked.examined |= {ref: signature(live) for ref, live in drifted.items() if live}
-            return list(drifted)
+            again = [
+                ref for ref, moment in tracked.revisit.items() if moment <= now and (among is None or ref in among)
+            ]
+            for ref in again:
+                del tracked.revisit[ref]
+            return list({*drifted, *again})
 
     def note_repair(self, source: SourceId, ref: Ref) -> float:
         """For how long the object is now left alone."""
@@ -116,6 +123,13 @@ class DriftWatches:
             pause = min(2 ** min(excess, 10), _LONGEST_PAUSE) if excess > 0 else 0
             fight.not_before = now + pause
             return pause
+
+    def postpone(self, source: SourceId, ref: Ref, seconds: float | None) -> None:
+        """Look at the object again after that long, or with backoff."""
+        with self._lock:
+            if tracked := self._tracked.get(source):
+                pause = max(self.note_repair(source, ref), 2) if seconds is None else seconds
+                tracked.revisit[ref] = time.monotonic() + pause
 
     def _adjust_watches(self) -> None:
         wanted = {(each.cluster, kind) for each in self._tracked.values() for kind in each.kinds if each.cluster}
@@ -135,9 +149,14 @@ class DriftWatches:
 
     def _changed(self, cluster: Cluster, obj: Obj, gone: bool) -> None:
         with self._lock:
-            owner = labelled_owner(obj)
-            if owner and (tracked := self._tracked.get(owner.source)) and tracked.cluster in (None, cluster):
-                self._note(owner.source, tracked, {Ref.of(obj): None if gone else obj})
+            ref, owner = Ref.of(obj), labelled_owner(obj)
+            named = self._tracked.get(owner.source) if owner else None
+            # Otherwise its labels have been changed, and whoever applied it needs to know.
+            sure = owner and named and (ref in named.entries or named.source is None)
+            concerned = [] if sure else [source for source, each in self._tracked.items() if ref in each.entries]
+            for source in {*concerned, *([owner.source] if owner and named else [])}:
+                if (tracked := self._tracked[source]).cluster in (None, cluster):
+                    self._note(source, tracked, {ref: None if gone else obj})
 
     def _note(self, source: SourceId, tracked: _Tracked, states: Mapping[Ref, Obj | None]) -> None:
         news = False
@@ -152,9 +171,12 @@ class DriftWatches:
             self._announce(source, tracked)
 
     def _announce(self, source: SourceId, tracked: _Tracked) -> None:
-        if tracked.changes:
-            soonest = min(tracked.fights.get(ref, _Fight()).not_before for ref in tracked.changes)
-            self._suspect(source, max(soonest - time.monotonic(), 0))
+        moments = [
+            *tracked.revisit.values(),
+            *(tracked.fights.get(ref, _Fight()).not_before for ref in tracked.changes),
+        ]
+        if moments:
+            self._suspect(source, max(min(moments) - time.monotonic(), 0))
 
 
 def _is_drift(tracked: _Tracked, ref: Ref, live: Obj | None) -> bool:

@@ -17,6 +17,7 @@ from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.run import Run
+from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.teardown import orphan, tear_down
 
 _log = logging.getLogger(__name__)
@@ -36,7 +37,9 @@ def finalize(run: Run, obj: Obj, control: Control, agent_namespace: str, earlier
         _orphan(run, obj, why)
         return None
     age = (datetime.now(UTC) - datetime.fromisoformat(obj["metadata"]["deletionTimestamp"])).total_seconds()
-    if _dependent_goes_first(run, source, age):
+    patience = parse_duration(dig(obj, "spec", "timeout", default="5m"))
+    if age < patience and _dependent_goes_first(run, source, age):
+        Status(run, obj).deleting(None, "Waiting for the Sources that depend on it to go first")
         return Outcome(source)
     words = (options or "").split(",")
     if earlier and earlier.reason is Reason.HOOK_FAILED and earlier.permanent and "no-hooks" not in words:
@@ -50,7 +53,7 @@ def finalize(run: Run, obj: Obj, control: Control, agent_namespace: str, earlier
     if outcome.error and outcome.error.reason is Reason.INTERRUPTED:
         return outcome
     hopeless = outcome.error and (outcome.error.reason in _CANNOT_MEND or _is_locked_out(outcome))
-    if hopeless or age > 2 * parse_duration(dig(obj, "spec", "timeout", default="5m")):
+    if hopeless or age > 2 * patience:
         _orphan(run, obj, outcome.message)
         return None
     return outcome

@@ -141,6 +141,10 @@ class Leader:
                     self.enqueue(source, Cause.INPUTS)
         if new and (old is None or labels(old) != labels(new)):
             self._warn_of_rivals(new)
+        failed = [dig(obj, "status", "state") == "Error" for obj in (old, new)]
+        parent = graph.parent(new) if old and failed[0] != failed[1] else None
+        if parent and (waiting := self._memories.get(parent)) and waiting.has_children:
+            self.enqueue(parent, Cause.AGAIN)
         if _standing(old) != _standing(new):
             self._wake_those_waiting_for(source, old or new)
 

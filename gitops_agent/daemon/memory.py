@@ -39,6 +39,7 @@ class Memory:
     error: AgentError | None = None
     settled: bool = False
     """It succeeded, and left nothing that only another sync would notice."""
+    has_children: bool = False
     failures: int = 0
     retry_at: float = -math.inf
     reported: tuple[str, str] = ("", "")

@@ -1,6 +1,7 @@
 """The newest known state of every Source, which both the watch and the agent's own writes report."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 
 from gitops_agent.model.objects import Obj
@@ -15,22 +16,26 @@ class SourceCache(Sources):
         super().__init__()
         self._changed = changed
         self._lock = threading.RLock()
+        self._gone: deque[str] = deque(maxlen=256)
+        """The answer to a write can arrive after the news of the deletion."""
 
     def __setitem__(self, source: SourceId, obj: Obj) -> None:
         with self._lock:
             old = self._objects.get(source)
-            if old is None or _version(obj) > _version(old):
+            if obj["metadata"]["uid"] not in self._gone and (old is None or _version(obj) > _version(old)):
                 self._objects[source] = obj
                 self._changed(source, old, obj)
 
     def __delitem__(self, source: SourceId) -> None:
         with self._lock:
+            self._gone.append(self[source]["metadata"]["uid"])
             self._changed(source, self._objects.pop(source), None)
 
     def listed(self, objects: list[Obj]) -> None:
         """A list is the truth, even after a restore has turned the resource versions back."""
         now = {SourceId.of(obj): obj for obj in objects}
         with self._lock:
+            self._gone.clear()
             old, self._objects = self._objects, now
             for source in sorted(old.keys() | now.keys()):
                 if old.get(source) != now.get(source):

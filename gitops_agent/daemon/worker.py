@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
+from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.sources import request_sync, set_finalizer
 from gitops_agent.daemon.drift import DriftWatches
 from gitops_agent.daemon.finalizer import finalize
@@ -22,7 +23,7 @@ from gitops_agent.model.changes import Change, Outcome
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.source import SourceId
+from gitops_agent.model.source import Source, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.control import Control
@@ -121,12 +122,19 @@ class _Worker(Control):
             raise error.bare()
         if self._causes & ~(_LOOK | Cause.DRIFT) or wanted_with_sync(self._obj, REPORT_REQUESTED):
             return False
-        if error and self.routine and error.reason is not Reason.DEPENDENCY_NOT_READY:
-            if Cause.INPUTS in self._causes and not error.permanent:
-                return False
+        if (
+            error
+            and self.routine
+            and Cause.INPUTS not in self._causes
+            and error.reason is not Reason.DEPENDENCY_NOT_READY
+        ):
             self._skipped = True
             raise error.bare()
-        self._skipped = not error and memory.settled and self._place.drift.covers(self.source)
+        assert self._job
+        # A parent is Ready at a revision only when its children are.
+        current = not memory.has_children or self._job.revision == dig(self._obj, "status", "lastAppliedRevision")
+        settled = not error and memory.settled and current
+        self._skipped = settled and self._place.drift.covers(self.source, self._unrestricted(self._job))
         return self._skipped
 
     def superseded(self, inputs: str) -> bool:
@@ -151,6 +159,15 @@ class _Worker(Control):
         place = self._place
         pause = place.drift.note_repair(self.source, change.ref)
         tell_repair(place.settings.targets.home, place.metrics, self._obj, change, pause)
+
+    def postponed(self, ref: Ref, until: datetime | None) -> None:
+        self._place.drift.postpone(
+            self.source, ref, (until - datetime.now(UTC)).total_seconds() + 0.05 if until else None
+        )
+
+    def newest_revision(self, source: Source) -> str:
+        with self._place.polls.since(time.monotonic() - 1) as poll:
+            return poll.inputs.fetch(source).revision
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         obj = self._place.sources.get(dependency)
@@ -186,8 +203,14 @@ class _Worker(Control):
         if not (refs := self._place.drift.take(self.source) if refs is None else refs):
             return
         job = Job(run, parse_source(self._obj), self)
-        whole = repair_from_snapshot(job, refs)
-        Status(run, self._obj).keep_record(job)
+        try:
+            whole = repair_from_snapshot(job, refs)
+            Status(run, self._obj).keep_record(job)
+        except AgentError as error:
+            _log.warning("cannot repair drift: %s", error.message, extra={"source": self.source})
+            for ref in refs:
+                self.postponed(ref, None)
+            return
         self._track(job)
         if not whole and not self._memory.error:
             self._causes |= Cause.AGAIN
@@ -217,8 +240,10 @@ class _Worker(Control):
             _log.debug("cannot watch its objects: %s", error.message, extra={"source": self.source})
 
     def _track(self, job: Job) -> None:
-        cluster = job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))
-        self._place.drift.track(job.source, cluster, job.ledger.record.entries)
+        self._place.drift.track(job.source, self._unrestricted(job), job.ledger.record.entries)
+
+    def _unrestricted(self, job: Job) -> Cluster:
+        return job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))
 
     def _remember(self, outcome: Outcome, job: Job | None) -> None:
         memory, error = self._memory, outcome.error
@@ -230,6 +255,7 @@ class _Worker(Control):
             inputs,
             error and error.bare(),
         )
+        memory.has_children = bool(job and job.spec.wait and any(map(job.is_child, job.changes)))
         memory.settled = bool(job and not error and not job.unsettled and not job.warnings)
         self._place.timers.cancel(self.source, "again")
         delays = [(job.due - datetime.now(UTC)).total_seconds() + 0.05] if job and job.due else []

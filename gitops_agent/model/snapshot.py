@@ -1,7 +1,7 @@
 """A render as it is kept in the cluster."""
 
-import secrets
 from dataclasses import dataclass, field
+from secrets import token_hex
 
 import orjson
 
@@ -21,7 +21,9 @@ class Snapshot:
     capabilities: Capabilities | None = None
     """What the render was told about the cluster, if it asked."""
     is_upgrade: bool = False
-    salt: str = field(default_factory=lambda: secrets.token_hex(16), compare=False)
+    secrets: tuple[str, ...] = field(default=(), compare=False)
+    """Values in the render that came from Secrets or were decrypted, and stay masked after they are rotated."""
+    salt: str = field(default_factory=lambda: token_hex(16), compare=False)
     """Status shows this snapshot's digest, which must not help anyone guess a Secret."""
 
     def encode(self) -> bytes:
@@ -34,6 +36,7 @@ class Snapshot:
                 "release": self.release,
                 "capabilities": asked and {"kubeVersion": asked.kube_version, "apis": sorted(asked.api_versions)},
                 "isUpgrade": self.is_upgrade,
+                "secrets": self.secrets,
                 "manifests": [[manifest.origin, manifest.obj] for manifest in self.render.manifests],
                 "hooks": [[hook.origin, hook.obj] for hook in self.render.hooks],
             }
@@ -55,6 +58,7 @@ class Snapshot:
                 Render(manifests, hooks),
                 capabilities,
                 stored["isUpgrade"],
+                tuple(stored["secrets"]),
                 stored["salt"],
             )
         except (ValueError, KeyError, TypeError):

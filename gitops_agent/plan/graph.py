@@ -21,6 +21,13 @@ def parent(obj: Obj | None) -> SourceId | None:
     return owner.source if obj and owner and not owner.hub and owner.source != SourceId.of(obj) else None
 
 
+def ancestors(source: SourceId, sources: Sources) -> list[SourceId]:
+    found = [source]
+    while (above := parent(sources.get(found[-1]))) and above not in found:
+        found.append(above)
+    return found[1:]
+
+
 def find_path(start: SourceId, goal: SourceId, step: Callable[[SourceId], Iterable[SourceId]]) -> list[SourceId]:
     """The shortest way of at least one step, with both ends; empty if there is none."""
     paths, seen = [[start]], set()

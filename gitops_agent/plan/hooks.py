@@ -68,6 +68,9 @@ def unsupported(manifests: Sequence[Manifest]) -> Iterator[str]:
     for manifest in manifests:
         if _is_source(manifest.obj):
             yield f"the hook in {manifest.origin} is not run: a Source cannot be a hook"
+        for word in _words(manifest.obj, _HELM):
+            if word not in list(Event) and not word.startswith("test") and not word.endswith("-rollback"):
+                yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"
         for word in _words(manifest.obj, _ARGO):
             if word not in _ARGO_EVENTS and word != "skip":
                 yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"

@@ -33,6 +33,7 @@ class Intent:
     recreate: bool = False
     relabel: bool = False
     terminating: bool = False
+    paused_until: datetime | None = None
     unchecked: bool = False
     """The server cannot judge it until something else has been applied."""
     entry: Entry | None = None

@@ -56,6 +56,7 @@ class _Application:
         self._todo = {intent.item.ref: intent for intent in intents}
         self._backends = [intent.item for intent in intents if rejections.is_backend(intent.item.ref)]
         self._postponed: list[tuple[Intent, float]] = []
+        self._tried: set[Ref] = set()
         self._later_wave = False
         self.done: dict[Ref, Intent] = {}
 
@@ -78,6 +79,8 @@ class _Application:
     def report_the_rest(self) -> None:
         for intent in list(self._todo.values()):
             held_back = Intent(intent.item, Action.SKIPPED, "not applied, because the sync failed")
+            if intent.item.ref not in self._tried:
+                self._job.ledger.withdraw(intent.item.ref)
             self._finish(held_back if intent.writes else intent)
 
     def _apply_stages(self, ranks: Sequence[Sequence[Intent]], label: str, hooks: Hooks) -> None:
@@ -106,6 +109,7 @@ class _Application:
                 self._postponed.append((result, patience))
 
     def _attempt(self, intent: Intent) -> Intent:
+        self._tried.add(intent.item.ref)
         result = carry_out(self._job, intent)
         if not result.failed:
             self._finish(result)

@@ -1,12 +1,14 @@
 """Sources that a Source renders."""
 
+import contextlib
 from collections.abc import Iterable
 
+from gitops_agent.model.errors import AgentError
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
-from gitops_agent.plan.health import HEALTHY, Health, judge
+from gitops_agent.plan.health import HEALTHY, Health, condition, judge, waiting
 from gitops_agent.plan.intent import Intent
 from gitops_agent.reconcile.job import Job
 
@@ -51,7 +53,18 @@ def child_health(job: Job, live: Obj) -> Health:
     child = SourceId.of(live)
     if dig(live, "spec", "suspend") or graph.waits_for(child, job.source.id, job.run.sources.copy()):
         return HEALTHY  # It will not become Ready, or not before its parent has.
-    return job.control.child_health(child) or judge(live)
+    if health := job.control.child_health(child):
+        return health
+    with contextlib.suppress(AgentError):
+        source, attempted = parse_source(live), dig(live, "status", "lastAttemptedRevision")
+        differs = attempted and attempted != job.run.inputs.fetch(source).revision
+        # It may just as well be ahead of what this sync has seen.
+        if differs and (newest := job.control.newest_revision(source)) not in ("", attempted):
+            job.control.behind(child, newest)
+            return waiting("it has not applied its newest revision")
+    seen = dig(live, "status", "observedGeneration") == live["metadata"]["generation"]
+    failed = seen and dig(live, "status", "state") == "Error"
+    return Health("failed", condition(live, "Ready")["reason"]) if failed else judge(live)
 
 
 def objects_below(job: Job, refs: Iterable[Ref], seen: frozenset[SourceId] = frozenset()) -> int:

@@ -1,19 +1,21 @@
 """What the other Sources render now, so that an object is neither taken from its owner nor deleted while it moves."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import orjson
 
 from gitops_agent.cluster.sources import crd_installed, source_ref
 from gitops_agent.fetch.fetcher import pinned, repository_key
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.content import Artifact
+from gitops_agent.model.content import Artifact, Manifest
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Owner, Source, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
-from gitops_agent.plan.desired import rendered_refs
+from gitops_agent.plan.desired import desired_objects, rendered_refs
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
@@ -29,6 +31,8 @@ class _Claim:
     failure: Reason | None = None
     """Only the reason: the message is another tenant's business."""
     artifact: Artifact | None = None
+    children: tuple[Obj, ...] = ()
+    """The Sources in the render, which may not exist yet."""
     emptied: bool = False
     """Its files have gone from the path that it last synced, as opposed to the path being mistyped."""
 
@@ -85,16 +89,34 @@ def others_objects(job: Job) -> Iterator[tuple[Ref, str]]:
 
 
 def _candidates(job: Job) -> Iterator[tuple[Source, bool]]:
-    """The Sources of the same repository, and any other that is in this run or has been asking for an object."""
-    repository, parent = repository_key(job.spec), graph.parent(job.source.obj)
+    """The Sources of the same repository or parent, and any other that is in this run or has been asking for an object.
+
+    A Source that one of those or an ancestor is about to create or change counts too.
+    """
+    run, repository, parent = job.run, repository_key(job.spec), graph.parent(job.source.obj)
     waited_for = {heir for heirs in job.ledger.record.heirs.values() for heir in heirs}
-    for other in _others(job):
-        same_repository = repository_key(other.spec) == repository
+    ancestors = graph.ancestors(job.source.id, run.sources)
+
+    def is_related(other: Source) -> bool:
         asking = condition(other.obj, "Ready").get("reason") == Reason.OWNERSHIP_CONFLICT
         sibling = parent is not None and graph.parent(other.obj) == parent
-        related = same_repository or asking or sibling or other.id in job.run.selected or other.id in waited_for
-        if related and _same_cluster(job, other):
-            yield other, same_repository
+        near = other.id in run.selected or other.id in waited_for or other.id in ancestors
+        return asking or sibling or near or repository_key(other.spec) == repository
+
+    found = [other for other in _others(job) if is_related(other)]
+    seen = {_version(other.obj) for other in found}
+    for other in found:
+        for child in _claim(run, other.obj).children:
+            if _version(child) not in seen and SourceId.of(child) != job.source.id:
+                seen.add(_version(child))
+                with contextlib.suppress(AgentError):
+                    found.append(parse_source(run.sources.get(SourceId.of(child), child) | {"spec": child.get("spec")}))
+        if _same_cluster(job, other):
+            yield other, repository_key(other.spec) == repository
+
+
+def _version(obj: Obj) -> tuple[SourceId, bytes]:
+    return SourceId.of(obj), orjson.dumps(obj.get("spec"), option=orjson.OPT_SORT_KEYS)
 
 
 def _same_cluster(job: Job, other: Source) -> bool:
@@ -106,15 +128,22 @@ def _same_cluster(job: Job, other: Source) -> bool:
         return False  # It can apply nothing.
 
 
-def _has_left(run: Run, obj: Obj) -> bool:
-    """A Source that is being deleted, or that has left its parent's render, claims nothing."""
+def _has_left(run: Run, obj: Obj, below: frozenset[SourceId] = frozenset()) -> bool:
+    """A Source claims nothing once it is being deleted, or once no Source that stays renders it any more."""
+    source = SourceId.of(obj)
     if obj["metadata"].get("deletionTimestamp"):
         return True
-    parent = run.sources.get(source) if (source := graph.parent(obj)) else None
-    if parent is None or (claim := _claim(run, parent)).failure or Ref.of(obj) in claim.refs:
+    parent = run.sources.get(above) if (above := graph.parent(obj)) and source not in below else None
+    if parent is None:
         return False
-    # It may only have moved to another parent.
-    return not find_heirs(Job(run, parse_source(parent)), [Ref.of(obj)], shallow=True)[Ref.of(obj)][0]
+
+    def stays(other: SourceId) -> bool:
+        return (found := run.sources.get(other)) is None or not _has_left(run, found, below | {source})
+
+    claim, ref = _claim(run, parent), Ref.of(obj)
+    if (claim.failure or ref in claim.refs) and stays(SourceId.of(parent)):
+        return False
+    return not any(map(stays, find_heirs(Job(run, parse_source(parent)), [ref], shallow=True)[ref][0]))
 
 
 def _others(job: Job) -> Iterator[Source]:
@@ -136,13 +165,27 @@ def _claim(run: Run, obj: Obj) -> _Claim:
         try:
             job = Job(run, parse_source(obj))
             artifact = run.inputs.fetch(job.source)
-            refs = rendered_refs(current_render(job, artifact).render.manifests, job.source, job.cluster.catalog)
+            manifests = current_render(job, artifact).render.manifests
+            refs = rendered_refs(manifests, job.source, job.cluster.catalog)
         except AgentError as error:
             emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
             return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
-        return _Claim(refs, artifact=artifact)
+        return _Claim(refs, artifact=artifact, children=_children(job, manifests))
 
-    return run.memo.get(("claim", SourceId.of(obj), obj["metadata"].get("generation")), compute)
+    return run.memo.get(("claim", *_version(obj)), compute)
+
+
+def _children(job: Job, manifests: Sequence[Manifest]) -> tuple[Obj, ...]:
+    """Not those that would have other rights than their parent: nothing has checked yet that they may."""
+    source = job.source
+    rendered = [each for each in manifests if job.is_child(Ref.of(each.obj))]
+    children = (item.obj for each in rendered for item in desired_objects([each], source, job.cluster.catalog))
+    own = (source.id.namespace, source.account)
+    return tuple(
+        child
+        for child in children
+        if not source.account or (dig(child, "metadata", "namespace"), dig(child, "spec", "serviceAccountName")) == own
+    )
 
 
 def _may_hold(job: Job, other: Source, claim: _Claim, refs: Collection[Ref]) -> Collection[Ref]:

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from gitops_agent.model.changes import Change
 from gitops_agent.model.objects import Obj, Ref
-from gitops_agent.model.source import SourceId
+from gitops_agent.model.source import Source, SourceId
 from gitops_agent.plan.health import Health
 from gitops_agent.system.work_queue import Turn
 
@@ -28,9 +29,9 @@ class Control:
         self.wake = threading.Event()
         """Set to cut a pause short."""
 
-    def step_aside(self, after: float = 0) -> None:
+    def step_aside(self) -> None:
         if self._turn:
-            self._turn.step_aside(after)
+            self._turn.step_aside()
 
     def step_in(self) -> None:
         if self._turn:
@@ -58,12 +59,19 @@ class Control:
     def repaired(self, change: Change) -> None:
         """Drift was corrected. The note says what it was."""
 
+    def postponed(self, ref: Ref, until: datetime | None) -> None:
+        """Drift was left: the object is paused until then, or its repair failed."""
+
     def children_applied(self, children: Sequence[Obj]) -> None:
         """The render's own Sources are in the cluster."""
 
     def child_health(self, child: SourceId) -> Health | None:
         """None where the child's status is to be believed."""
         return None
+
+    def newest_revision(self, source: Source) -> str:
+        """From a fresh look at its remote; empty if that is not to be had."""
+        return ""
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         """A dependency has yet to notice its newest revision."""

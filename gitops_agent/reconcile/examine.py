@@ -34,6 +34,7 @@ def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
         if live and (markers := read_markers(live, job.spec.selectors)).paused_until and markers.paused(job.now):
             job.unsettled = True
             job.sync_again_at(markers.paused_until)
+            return Intent(item, Action.SKIPPED, why, paused_until=markers.paused_until)
         return Intent(item, Action.SKIPPED, why)
     if live and item.markers.apply == "if-not-present":
         return _already_present(job, item, live, entry)

@@ -9,7 +9,7 @@ from gitops_agent.model.objects import CRD, Obj, Ref, annotations, dig
 from gitops_agent.model.record import Release
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.plan import rejections
-from gitops_agent.plan.desired import Desired
+from gitops_agent.plan.desired import Desired, rendered_refs
 from gitops_agent.plan.health import HEALTHY
 from gitops_agent.plan.hooks import Event, Hook, hooks_for, objection_to, progress, unsupported
 from gitops_agent.plan.prune import GUARDED
@@ -41,6 +41,12 @@ class Hooks:
     @property
     def pending(self) -> list[Desired]:
         return [hook.item for hooks in self._due.values() for hook in hooks]
+
+    @property
+    def refs(self) -> frozenset[Ref]:
+        """An object that has become a hook is still in the render, whether or not it ever runs."""
+        named = [each for each in self._snapshot.render.hooks if each.obj["metadata"].get("name")]
+        return rendered_refs(named, self._job.source, self._job.cluster.catalog)
 
     def validate(self) -> None:
         """A mistake in a late hook is found before the early ones run."""

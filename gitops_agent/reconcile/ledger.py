@@ -1,5 +1,7 @@
 """A Source's record and snapshots in the cluster, and how far they can be trusted."""
 
+from collections.abc import Collection, Iterator
+
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.vault import Vault, digest_of
 from gitops_agent.model.markers import APPROVED_HOLDS
@@ -23,6 +25,7 @@ class Ledger:
         self.record = found or Record()
         self._loaded: dict[str, Snapshot | None] = {}
         self._dropped = False
+        self._before: dict[Ref, Entry] = {}
         vouched = self._status.get("recordDigest")
         self.lost = vouched is not None and (found is None or vouched != self.digest)
         """The record is missing, or is not the one that the status knows. It may lack whole kinds."""
@@ -59,6 +62,22 @@ class Ledger:
         digests = list(dict.fromkeys([self.snapshot_digest, *record.snapshots]))
         record.snapshots = [d for n, d in enumerate(digests) if n < _SNAPSHOTS_KEPT or d == record.healthy_snapshot]
         self._dropped |= record.snapshots != digests or self.lost
+
+    def announce(self, refs: Collection[Ref]) -> None:
+        """These are about to be written, so what is known of them will no longer hold."""
+        entries = self.record.entries
+        self._before = {ref: entries[ref] for ref in refs if ref in entries}
+        entries |= dict.fromkeys(refs, Entry())
+
+    def withdraw(self, ref: Ref) -> None:
+        """It was not written after all."""
+        if ref in self._before:
+            self.record.entries[ref] = self._before[ref]
+
+    def applied_snapshots(self) -> Iterator[Snapshot]:
+        """Newest first. The older ones are vouched for by way of the record."""
+        digests = [self.snapshot_digest, *(self.record.snapshots if self.complete and not self.lost else ())]
+        return filter(None, map(self.snapshot, filter(None, dict.fromkeys(digests))))
 
     def note_success(self, size: int, path: str) -> None:
         self.record.size, self.record.path, self.record.healthy_snapshot = size, path, self.snapshot_digest

@@ -11,7 +11,6 @@ from gitops_agent.model.content import Artifact
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.objects import GroupKind, Obj, dig
-from gitops_agent.model.record import Entry
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.desired import desired_objects
@@ -32,7 +31,6 @@ from gitops_agent.reconcile.survey import take_survey
 from gitops_agent.reconcile.teardown import tear_down_child
 from gitops_agent.reconcile.waiting import wait_healthy
 
-_SLOW_FETCH = 2
 _DISCOVERY_AGE = 60
 
 
@@ -98,7 +96,7 @@ def _sync(job: Job, status: Status) -> None:
         hooks.after_health()
     certificates.publish(last=True)
 
-    prune(job, {intent.item.ref for intent in applied}, survey, tear_down_child)
+    prune(job, {intent.item.ref for intent in applied} | hooks.refs, survey, tear_down_child)
     job.ledger.note_success(len(desired), job.spec.path)
 
 
@@ -112,9 +110,7 @@ def _check_spec(job: Job) -> None:
 
 def _fetch(job: Job) -> Artifact:
     job.stage("fetch")
-    job.control.step_aside(after=_SLOW_FETCH)  # A remote that hangs must not keep a worker from the others.
     artifact = job.run.inputs.fetch(job.source)
-    job.control.step_in()
     job.revision = artifact.revision
     job.inputs = job.run.inputs.digest(job.source, artifact)
     return artifact
@@ -133,8 +129,8 @@ def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence
     job.ledger.keep_snapshot(snapshot)
     hooks.begin()
     note_rendered(job, intents)
-    announced = {intent.item.ref: Entry() for intent in intents if intent.writes}
-    job.ledger.record.entries |= announced
+    announced = [intent.item.ref for intent in intents if intent.writes]
+    job.ledger.announce(announced)
     if writes := bool(announced or hooks.pending):
         job.ledger.save()
     status.applying(job, writes=writes)

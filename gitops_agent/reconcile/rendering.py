@@ -11,7 +11,7 @@ from gitops_agent.plan import generated
 from gitops_agent.plan.desired import desired_objects, secret_values
 from gitops_agent.reconcile.job import Job
 from gitops_agent.render.renderer import render
-from gitops_agent.system.redaction import conceal
+from gitops_agent.system.redaction import conceal, concealed_in
 
 
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
@@ -33,6 +33,7 @@ class _Renderer:
         self._artifact = artifact
         self._inputs = inputs
         self._stored = job.ledger.trusted_snapshot()
+        conceal(*(self._stored.secrets if self._stored else ()))
         self._installed = bool(dig(job.source.obj, "status", "lastAppliedRevision") or job.ledger.record.size)
 
     def current(self) -> Snapshot:
@@ -97,7 +98,9 @@ class _Renderer:
             offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=job.cluster.transport.kubeconfig
         )
         result = render(self._artifact.root, job.source, context)
-        return Snapshot(self._inputs, release, result, told[0] if told else None, is_upgrade)
+        objects = (each.obj for each in (*result.manifests, *result.hooks) if each.obj["kind"] != "Secret")
+        hidden = concealed_in(objects) if any(ref.kind == "Secret" for ref in job.source.references) else ()
+        return Snapshot(self._inputs, release, result, told[0] if told else None, is_upgrade, hidden)
 
     def _capabilities(self) -> Capabilities:
         """A group that is not answering counts as it did last time, or the objects that it guards would be pruned."""

@@ -14,20 +14,24 @@ from gitops_agent.reconcile.examine import examine
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import conceal_secrets
 from gitops_agent.reconcile.writing import carry_out
+from gitops_agent.system.redaction import conceal
 
 
 def repair_from_snapshot(job: Job, refs: Collection[Ref]) -> bool:
     """False if some of it takes a whole sync."""
-    snapshot, entries, catalog = job.ledger.trusted_snapshot(), job.ledger.record.entries, job.cluster.catalog
-    manifests = manifests_of(refs, snapshot.render.manifests, job.source, catalog) if snapshot else []
-    conceal_secrets([manifest.obj for manifest in manifests])
-    # An object that the snapshot has not reached yet may be waiting for a hook or a wave.
-    items = [
-        each
-        for each in desired_objects(manifests, job.source, catalog)
-        if each.digest == entries.get(each.ref, Entry()).digest
-    ]
-    return repair(job, items) and len(items) == len(refs)
+    entries, catalog, left, items = job.ledger.record.entries, job.cluster.catalog, set(refs), []
+    # An object that a failed sync did not reach is still the one from an earlier snapshot.
+    for snapshot in job.ledger.applied_snapshots():
+        manifests = manifests_of(left, snapshot.render.manifests, job.source, catalog)
+        conceal(*snapshot.secrets)
+        conceal_secrets([manifest.obj for manifest in manifests])
+        for item in desired_objects(manifests, job.source, catalog):
+            if item.digest == entries.get(item.ref, Entry()).digest and item.ref not in job.ledger.record.holds:
+                items.append(item)
+                left.remove(item.ref)
+        if not left or not any(entries.get(ref, Entry()).digest for ref in left) or job.ledger.record.release.finished:
+            break
+    return repair(job, items) and not left
 
 
 def repair(job: Job, items: Iterable[Desired]) -> bool:
@@ -38,11 +42,14 @@ def repair(job: Job, items: Iterable[Desired]) -> bool:
             job.ledger.record.entries[ref] = result.entry
         if result.writes:
             job.control.repaired(Change(ref, result.action, drift.explain(intent)))
+        elif result.failed or result.paused_until:
+            job.control.postponed(ref, result.paused_until)
         return not result.failed
 
     def is_ours(intent: Intent) -> bool:
         """Whether an object has moved to another Source shows only in the newest revision."""
-        return intent.live is None or applied_for(intent.live) is None or job.owns(intent.live)
+        owner = applied_for(intent.live) if intent.live else None
+        return owner in (None, job.source.owner) or (owner is not None and owner.source not in job.run.sources)
 
     intents = job.each(lambda item: examine(job, item), items)
     whole = all(map(is_ours, intents))

@@ -1,6 +1,7 @@
 """The one place where a Source's status is written, and where an error becomes an outcome."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -43,8 +44,8 @@ class Status:
             for notice in job.notices:
                 emit(self._run.cluster, self._obj, "Notice", notice, warning=True)
 
-    def deleting(self, job: Job, message: str, *, stuck: bool = False) -> None:
-        status, changes = self._current | _digests(job), list(job.changes.values())
+    def deleting(self, job: Job | None, message: str, *, stuck: bool = False) -> None:
+        status, changes = (self._current | _digests(job), list(job.changes.values())) if job else (self._current, [])
         self._write(conditions.deleting(status, self._generation, redact(message), changes, stuck, datetime.now(UTC)))
 
     def suspended(self) -> Outcome:
@@ -61,29 +62,23 @@ class Status:
         outcome = outcome_of(SourceId.of(self._obj), job, error)
         if self._run.preview or not self._run.may_write(outcome.source):
             return outcome
-        try:
-            status, held = self._current | self._handled(), list(outcome.changes)
-            if job and job.has_ledger:
-                job.ledger.save()
-                status = status | _digests(job)
-                if error:
-                    held = [
-                        Change(ref, Action.HELD, hold.reason) for ref, hold in job.ledger.unapproved_holds().items()
-                    ]
-            elif error:
-                held = conditions.held_in(status)
+        status, held = self._current | self._handled(), conditions.held_in(self._current)
+        if job and job.has_ledger:
+            outcome = _attempt(outcome, job.ledger.save)
+            status |= _digests(job)
+            held = [Change(ref, Action.HELD, hold.reason) for ref, hold in job.ledger.unapproved_holds().items()]
+        with contextlib.suppress(AgentError):  # Without a report, the command that asked reads the status.
             self._report(outcome)
-            now = datetime.now(UTC)
-            if error and error.reason is Reason.DEPENDENCY_NOT_READY and self._run.finalized:
-                # A running agent will get to it, so this is no failure.
-                self._write(conditions.processing(status, self._generation, outcome.revision, now, outcome.message))
-                return replace(outcome, standing="Processing")
-            self._write(conditions.finished(status, self._generation, outcome, held, now))
-        except AgentError as failure:
-            if not error:
-                message = redact(f"{outcome.message}, but cannot record that: {failure.message}")
-                return replace(outcome, error=failure, message=message)
-        return outcome
+        now = datetime.now(UTC)
+        if error and error.reason is Reason.DEPENDENCY_NOT_READY and self._run.finalized:
+            # A running agent will get to it, so this is no failure.
+            outcome = replace(outcome, standing="Processing")
+            status = conditions.processing(status, self._generation, outcome.revision, now, outcome.message)
+        else:
+            status = conditions.finished(
+                status, self._generation, outcome, held if outcome.error else outcome.changes, now
+            )
+        return _attempt(outcome, lambda: self._write(status))
 
     def _handled(self) -> Obj:
         request = annotations(self._obj).get(SYNC_REQUESTED)
@@ -103,6 +98,17 @@ class Status:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
         self._current = status
+
+
+def _attempt(outcome: Outcome, keep: Callable[[], None]) -> Outcome:
+    """A sync that cannot be recorded has failed. One that had failed already keeps its own cause."""
+    try:
+        keep()
+    except AgentError as failure:
+        if not outcome.error:
+            message = redact(f"{outcome.message}, but cannot record that: {failure.message}")
+            return replace(outcome, error=failure, message=message)
+    return outcome
 
 
 def suspended_outcome(obj: Obj) -> Outcome:

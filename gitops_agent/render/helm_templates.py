@@ -16,7 +16,10 @@ SEEN_TEMPLATE = b"seen: {{ toJson .Capabilities.APIVersions }}\n"
 VERSIONS_FILE = "templates/_gitops-agent-versions.tpl"
 
 _STRING = rb""""(?:[^"\\\n]|\\.)*+"|`[^`]*+`|'(?:[^'\\\n]|\\.)'"""
-_ACTION = re.compile(rb"\{\{(?:(?:-\s+)?/\*(?s:.*?)\*/|(?P<code>(?:" + _STRING + rb"|[^}{]|\}(?!\})|\{(?!\{))*+)\}\})")
+# The lookahead stands in for a possessive quantifier, which is broken before Python 3.11.5.
+_ACTION = re.compile(
+    rb"\{\{(?:(?:-\s+)?/\*(?s:.*?)\*/|(?=(?P<code>(?:" + _STRING + rb"|[^}{]|\}(?!\})|\{(?!\{))*))(?P=code)\}\})"
+)
 _HAS = re.compile(_STRING + rb"|(?P<call>(?<![\w.)$])(?:\$\w*)?(?:\.\w+)*\.Capabilities\.APIVersions\.Has(?=[\s)}|]))")
 _OWN_HAS = b'hasKey (fromJson (include "gitops-agent.versions" 0))'
 _LOOKUP = re.compile(rb"""(?<![\w.$"/-])lookup\s""")

@@ -1,8 +1,10 @@
 """The one point that every message passes on its way to a log, a terminal or a status."""
 
 import base64
+import json
 import re
 import threading
+from collections.abc import Iterable
 from urllib.parse import quote
 
 MASK = "***"
@@ -26,6 +28,13 @@ def conceal(*values: str) -> None:
             forms |= {value.strip(), quote(raw, safe=""), base64.b64encode(raw).decode()}
     with _lock:
         _secrets.update(forms)
+
+
+def concealed_in(values: Iterable[object]) -> tuple[str, ...]:
+    """The concealed values that occur in these pieces of JSON."""
+    text = json.dumps(list(values))
+    with _lock:
+        return tuple(sorted(secret for secret in _secrets if json.dumps(secret)[1:-1] in text))
 
 
 def redact(text: str, *, keep_queries: bool = False) -> str:

@@ -1,6 +1,5 @@
 """A queue that merges duplicates, works on one key at a time, and works on it again if it was added meanwhile."""
 
-import math
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -9,22 +8,32 @@ from typing import Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 
 
+_SILENCE = 2
+
+
 class Turn:
-    """One piece of work. While it only waits, it does not count against the number of workers."""
+    """One piece of work. It counts against the number of workers only while it is getting somewhere.
+
+    So neither a wait nor a server that hangs keeps a worker from the others.
+    """
 
     def __init__(self, changed: threading.Condition) -> None:
         self._changed = changed
-        self.counts_until = math.inf
+        self._aside = False
         self.last_progress = time.monotonic()
 
-    def step_aside(self, after: float = 0) -> None:
+    @property
+    def counts_until(self) -> float:
+        return 0 if self._aside else self.last_progress + _SILENCE
+
+    def step_aside(self) -> None:
         with self._changed:
-            self.counts_until = time.monotonic() + after
+            self._aside = True
             self._changed.notify_all()
 
     def step_in(self) -> None:
         """Never blocks, since what is half done is worth more than what has not begun."""
-        self.counts_until = math.inf
+        self._aside = False
 
 
 class WorkQueue(Generic[K]):
@@ -63,7 +72,7 @@ class WorkQueue(Generic[K]):
         with self._changed:
             while not self._closed:
                 self.last_progress = now = time.monotonic()
-                busy = [turn.counts_until for turn in self._running.values() if turn.counts_until > now]
+                busy = [until for turn in self._running.values() if (until := turn.counts_until) > now]
                 key = next((key for key in self._waiting if key not in self._running), None)
                 if key is None or len(busy) >= self._workers:
                     self._changed.wait(5 if key is None else min(5, min(busy) - now))

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 from tests.support import objects as o
 from tests.support.agent import running
 from tests.support.processes import eventually
@@ -94,3 +96,35 @@ def test_an_object_that_moves_is_not_taken_for_drift(world):
         world.settle("a")
     meta = world.get("ConfigMap/moving")["metadata"]
     assert (meta["uid"], meta["labels"]["gitops-agent.dev/name"]) == (uid, "b")
+
+
+def test_a_repair_follows_the_end_of_a_pause_and_a_changed_owner_label(world):
+    start(world, o.config_map("paused"), o.config_map("relabelled"))
+    with running(world):
+        world.reaches("Ready")
+        until = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
+        edit = {"data": {"value": "by hand"}}
+        world.patch("ConfigMap/paused", {"metadata": {"annotations": {"gitops-agent.dev/paused-until": until}}, **edit})
+        world.patch("ConfigMap/relabelled", {"metadata": {"labels": {"gitops-agent.dev/name": "other"}}, **edit})
+        eventually(lambda: world.value("paused") == world.value("relabelled") == "1")
+        assert datetime.now(UTC).isoformat() >= until
+
+
+def test_while_a_hook_blocks_a_revision_repairs_use_the_old_one_and_are_retried(world):
+    def allow(*verbs):
+        rules = [o.rule(["jobs"]), o.rule(["configmaps"], verbs)]
+        world.cluster.apply(o.rbac("Role", "tenant", namespace=world.ns, rules=rules))
+
+    allow("*")
+    world.create(o.binding("tenant", "tenant", "tenant", world.ns))
+    start(world, o.config_map("a"), serviceAccountName="tenant")
+    with running(world) as agent:
+        world.reaches("Ready")
+        hook = o.job("migrate", "example.com/job:broken", annotations={"helm.sh/hook": "pre-upgrade"})
+        world.commit({"app/all.yaml": [o.config_map("a", "2"), hook]})
+        world.settle()
+        allow("get", "list")
+        world.kubectl("delete", "configmap", "a")
+        eventually(lambda: agent.metric("api_requests_total", method="PATCH", code="403"))
+        allow("*")
+        eventually(lambda: world.value("a") == "1")

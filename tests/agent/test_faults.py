@@ -1,5 +1,6 @@
 import itertools
 import json
+import socket
 
 import yaml
 
@@ -60,3 +61,22 @@ def test_it_carries_on_through_429s_a_new_token_and_a_restart_of_the_server(empt
         world.sandbox.restart_api_server()
         follows()
         assert agent.get("/healthz")
+
+
+def test_a_changed_kubeconfig_is_used_at_once_and_a_silent_cluster_holds_up_no_other_source(world):
+    text = world.kubeconfig.read_text()
+    world.create(o.secret("spoke", value=text))
+    world.commit({f"{name}/a.yaml": o.config_map(name) for name in ("app", "far")})
+    world.save("far", kubeConfig={"secretRef": {"name": "spoke"}})
+    world.save()
+    with running(world, "--workers", "1"), socket.create_server(("127.0.0.1", 0)) as silent:
+        world.reaches("Ready", "far")
+        world.patch("Secret/spoke", {"stringData": {"value": "garbage"}})
+        world.reaches("Error", "far")
+        server = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        world.patch("Secret/spoke", {"stringData": {"value": text.replace(world.sandbox.server, server)}})
+        silent.settimeout(30)
+        with silent.accept()[0]:
+            world.commit({"app/a.yaml": o.config_map("app", "2")})
+            world.settle()
+            assert world.value("app") == "2" and "not a valid" in world.conditions("far")["Ready"]["message"]

@@ -157,3 +157,52 @@ def test_commands_ask_the_running_agent(world):
 
         world.agent("delete", f"{world.ns}/app", "--yes", "--purge")
         assert not any(map(world.exists, ("Source/app", "ConfigMap/a", "PersistentVolumeClaim/data")))
+
+
+def test_an_object_that_moves_to_a_child_that_does_not_exist_yet_is_kept(world):
+    a, b = (world.child(name, interval="1h") for name in "ab")
+    world.commit({"app/all.yaml": a, "a/all.yaml": [o.config_map("a"), o.config_map("moving")]})
+    world.save(wait=True)
+    with running(world):
+        world.reaches("Ready")
+        uid = world.uid("ConfigMap/moving")
+        world.commit({"app/all.yaml": [a, b], "a/all.yaml": o.config_map("a"), "b/all.yaml": o.config_map("moving")})
+        world.settle("a")
+        world.settle()
+    meta = world.get("ConfigMap/moving")["metadata"]
+    assert (meta["uid"], meta["labels"]["gitops-agent.dev/name"]) == (uid, "b")
+
+
+def test_a_parent_follows_its_child_into_failure_and_out_of_it(world):
+    world.commit({"app/all.yaml": world.child("child", interval="1h"), "child/a.yaml": o.config_map("a")})
+    world.save(wait=True)
+    with running(world):
+        world.reaches("Ready")
+        world.commit({"child/a.yaml": "a: [b"})
+        world.request_sync("child")
+        world.reaches("Error")
+        world.commit({"child/a.yaml": o.config_map("a", "2")})
+        world.agent("sync", "--once", f"{world.ns}/app")
+        assert world.value("a") == "2"
+
+
+def test_no_command_or_deletion_waits_for_ever_on_a_source_that_nobody_serves(world):
+    world.commit({f"{name}/a.yaml": o.config_map(name) for name in ("app", "db", "other")})
+    world.save("other")
+    world.save("db", {"s": "a"}, timeout="3s")
+    world.save("app", {"s": "a"}, dependsOn=needs("db", "other"))
+    with running(world, "--selector", "s=a"):
+        world.reaches("Ready", "db")
+        assert "other has not been synced" in world.agent("sync", "--once", f"{world.ns}/app", code=1).err
+        world.patch("Source/db", {"metadata": {"finalizers": ["gitops-agent.dev/teardown", "example.com/x"]}})
+        world.patch("Source/app", {"metadata": {"labels": {"s": "b"}}})
+        world.kubectl("delete", "source", "app", "db", "--wait=false")
+        eventually(lambda: not world.exists("ConfigMap/db"))
+        world.agent("sync", "--once", f"{world.ns}/db")
+
+
+def test_a_record_that_cannot_be_stored_is_reported(world):
+    world.create(o.obj("ResourceQuota", "q", spec={"hard": {"secrets": "0"}}))
+    with running(world):
+        assert "quota" in world.deploy(o.config_map("a"), code=1).message
+    assert world.status()["state"] == "Error" and not world.exists("ConfigMap/a")

@@ -156,3 +156,11 @@ def test_diff_masks_a_copy_of_a_secret_that_spans_lines(world):
     shown = world.diff().text
     assert PASSWORD not in shown and NEW_PASSWORD not in shown
     assert [line[0] for line in shown.splitlines() if "(masked " in line] == ["-", "+"]
+
+
+def test_diff_masks_the_old_value_of_a_rotated_secret(world):
+    world.create(o.secret("vars", PASSWORD=PASSWORD))
+    world.deploy(o.config_map("a", "${PASSWORD}"), substitute={"from": [{"kind": "Secret", "name": "vars"}]})
+    world.patch("Secret/vars", {"stringData": {"PASSWORD": NEW_PASSWORD}})
+    shown = world.diff().text
+    assert shown.count("(masked ") == 2 and PASSWORD not in shown and NEW_PASSWORD not in shown

@@ -130,3 +130,9 @@ def test_a_failed_delete_hook_keeps_everything_until_it_is_passed_over(world):
     assert world.exists("ConfigMap/app")
     world.agent("delete", f"{world.ns}/app", "--yes", "--no-hooks")
     assert not world.exists("ConfigMap/app")
+
+
+def test_a_mistyped_event_is_pointed_out_and_prunes_nothing(world):
+    world.deploy(APP, o.config_map("settings"))
+    result = world.deploy(APP, o.config_map("settings", **helm("pre-instal")))
+    assert "is not run at pre-instal" in result.err and world.exists("ConfigMap/settings")

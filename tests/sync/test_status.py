@@ -17,7 +17,7 @@ from tests.support.processes import eventually
 
 CHART = {
     "app/Chart.yaml": {"apiVersion": "v2", "name": "app", "version": "1.0.0"},
-    "app/templates/s.yaml": 'apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {p: {{ randBytes 20 }}}\n',
+    "app/templates/s.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {p: {{ randBytes 20 }}}\n",
 }
 
 

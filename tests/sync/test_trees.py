@@ -115,3 +115,13 @@ def test_a_suspended_source_is_passed_over_but_still_claims_and_can_be_previewed
     assert '+  value: "2"' in world.diff("other").out
     world.agent("resume", f"{world.ns}/other")
     assert world.sync("other").news == {"ConfigMap/b": "configured", "ConfigMap/moving": "configured"}
+
+
+def test_a_child_is_renamed_together_with_its_own_child(world):
+    world.commit({"mid/a.yaml": world.child("leaf", path="shop"), "shop/a.yaml": o.config_map("a")})
+    world.deploy(world.child("mid", wait=True), wait=True)
+    uid = world.uid("ConfigMap/a")
+    world.commit({"mid": None, "mid2/a.yaml": world.child("leaf2", path="shop")})
+    world.deploy(world.child("mid2", wait=True))
+    assert world.uid("ConfigMap/a") == uid
+    assert [each["metadata"]["name"] for each in world.list("Source")] == ["app", "leaf2", "mid2"]
