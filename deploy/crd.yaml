@@ -872,9 +872,6 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
               heldDeletions:
                 description: The first hundred deletions that wait for approval.
                 items:

@@ -1,11 +1,13 @@
 """`agent sync` without `--once`."""
 
+import gc
 import logging
 import signal
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib import import_module
 
 from gitops_agent import __version__
 from gitops_agent.cli.logs import start_logging
@@ -15,6 +17,7 @@ from gitops_agent.daemon.agent import Agent
 from gitops_agent.daemon.settings import Settings
 from gitops_agent.model.errors import UsageError
 from gitops_agent.model.selectors import Selector
+from gitops_agent.model.source import SourceSpec
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +34,7 @@ def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int)
     for number in (signal.SIGINT, signal.SIGTERM):
         # From a thread, since the handler may have interrupted the very wait that it ends.
         signal.signal(number, lambda *_: threading.Thread(target=agent.stop).start())
+    _warm_up()
     _log.info("gitops-agent %s, on the cluster at %s", __version__, session.cluster.transport.server)
     with ExitStack() as stack:
         if flags.listen:
@@ -44,3 +48,11 @@ def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int)
         agent.run()
     _log.info("stopped")
     return 0
+
+
+def _warm_up() -> None:
+    """What a command loads only when it is needed, an agent would otherwise load during its first sync."""
+    with suppress(ImportError):  # GitPython raises this without git, which a Git Source will report.
+        import_module("git")
+    SourceSpec.model_rebuild()
+    gc.freeze()

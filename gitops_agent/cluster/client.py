@@ -14,7 +14,11 @@ from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
 
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_APPLY = "application/apply-patch+yaml"
 PAGE = 2000
+# No object has this resource version, and the server passes over it when it creates one. So an apply that carries
+# it can create an object, but never overwrite one that someone else has just made.
+ONLY_IF_ABSENT = "1"
 
 
 class Cluster:
@@ -113,9 +117,11 @@ class Cluster:
         answer = self.transport.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body=review)
         return bool(answer["status"].get("allowed"))
 
-    def apply(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
-        query = _write_query(dry_run, manager) | {"force": "true"}
-        return self.transport.request("PATCH", self._path(obj), query, obj, content_type="application/apply-patch+yaml")
+    def apply(
+        self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER, metadata_only: bool = False
+    ) -> Obj:
+        query, accept = _write_query(dry_run, manager) | {"force": "true"}, _METADATA if metadata_only else JSON
+        return self.transport.request("PATCH", self._path(obj), query, obj, content_type=_APPLY, accept=accept)
 
     def create(self, obj: Obj, *, dry_run: bool = False, manager: str = FIELD_MANAGER) -> Obj:
         return self.transport.request("POST", self._path(obj).rpartition("/")[0], _write_query(dry_run, manager), obj)

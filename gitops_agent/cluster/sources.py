@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from gitops_agent import __version__
-from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.client import ONLY_IF_ABSENT, Cluster
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.crd import CRD_NAME, CRD_RELEASE, source_crd
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
@@ -125,7 +125,8 @@ def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
     suspension = {"suspend": True} if dig(live, "spec", "suspend") and not _set_by_file(live) else {}
     updated = base | {"metadata": meta, "spec": suspension | wanted["spec"]}
     if live is None:
-        return cluster.create(updated, manager=CLI_MANAGER)
+        # The server holds up a POST for two seconds while its CRD is new, but not an apply.
+        return cluster.apply(updated | {"metadata": meta | {"resourceVersion": ONLY_IF_ABSENT}}, manager=CLI_MANAGER)
     return live if updated == live else cluster.replace(updated, manager=CLI_MANAGER)
 
 

@@ -61,7 +61,7 @@ class Vault:
                 "annotations": {_DIGEST: digest, _PARTS: str(len(parts))},
             }
             body = {"type": f"{GROUP}/state", "data": {"part": base64.b64encode(part).decode()}}
-            self._cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": meta, **body})
+            self._cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": meta, **body}, metadata_only=True)
         if len(parts) > 1:
             self._split.add(item)
         if item in self._split:

@@ -10,6 +10,9 @@ from gitops_agent.daemon.settings import Settings
 from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.system.memo import Memo
 
+# Requests for many Sources come one after another. Held back this long, most of them share a poll.
+_SPACING = 0.25
+
 
 @dataclass
 class Poll:
@@ -29,6 +32,8 @@ class Polls:
     def since(self, moment: float) -> Iterator[Poll]:
         """A poll whose answers are all from after `moment`."""
         targets, old = self._settings.targets, None
+        if (newest := self._newest) and newest.started < moment:
+            time.sleep(max(newest.started + _SPACING - time.monotonic(), 0))
         with self._lock:
             if self._newest is None or self._newest.started < moment:
                 inputs = Inputs(self._settings.machine, lambda source, ref: targets.at_home(source).get(ref))

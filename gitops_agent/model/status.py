@@ -48,10 +48,8 @@ class SourceStatus(Part):
     """Set only after a whole, successful sync."""
     last_attempted_revision: str | None = None
     """The revision that the last attempt worked on."""
-    conditions: list[Condition] = Field(
-        default_factory=list,
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    # Not a keyed list: it has one writer, and tracking each field of each condition makes every write dearer.
+    conditions: list[Condition] = Field(default_factory=list)
     held_deletions: list[HeldDeletion] = Field(default_factory=list)
     """The first hundred deletions that wait for approval."""
     history: list[Attempt] = Field(default_factory=list)

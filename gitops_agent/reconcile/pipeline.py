@@ -48,7 +48,6 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
     try:
         job = Job(run, parse_source(obj), control)
         job.control.started(job)
-        status.begin()
         _sync(job, status)
     except Superseded:
         assert job
@@ -65,14 +64,15 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
 def _sync(job: Job, status: Status) -> None:
     """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
     _check_spec(job)
-    artifact = _fetch(job)
-    require_dependencies(job)
-    if job.control.already_done(job.inputs):
-        return
+    with status.fetching():
+        artifact = _fetch(job)
+        require_dependencies(job)
+        if job.control.already_done(job.inputs):
+            return
+        job.stage("render")
+        job.cluster.rediscover(_DISCOVERY_AGE)
+        snapshot = current_render(job, artifact)
 
-    job.stage("render")
-    job.cluster.rediscover(_DISCOVERY_AGE)
-    snapshot = current_render(job, artifact)
     catalog = _catalog_for(job, snapshot)
     certificates = Certificates(job, desired_objects(snapshot.render.manifests, job.source, catalog))
     desired = certificates.desired

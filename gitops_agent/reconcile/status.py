@@ -1,7 +1,8 @@
 """The one place where a Source's status is written, and where an error becomes an outcome."""
 
 import contextlib
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -20,6 +21,8 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.redaction import redact
 
+_A_WHILE = 1
+
 
 class Status:
     """Writes only what differs, and nothing in a preview."""
@@ -30,13 +33,28 @@ class Status:
         self._generation: int = obj["metadata"].get("generation", 0)
         self._current: Obj = obj.get("status") or {}
 
-    def begin(self) -> None:
-        """A routine sync of a known spec shows as Processing only once it has something to do."""
-        if self._current.get("observedGeneration") != self._generation:
-            self._write(conditions.processing(self._current, self._generation, "", datetime.now(UTC)))
+    @contextlib.contextmanager
+    def fetching(self) -> Iterator[None]:
+        """A new spec shows as Processing if this takes a while. Otherwise the next write comes soon enough."""
+
+        def show() -> None:
+            with contextlib.suppress(AgentError):
+                self._write(conditions.processing(self._current, self._generation, "", datetime.now(UTC)))
+
+        if self._current.get("observedGeneration") == self._generation:
+            yield
+            return
+        timer = threading.Timer(_A_WHILE, show)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
     def applying(self, job: Job, *, writes: bool) -> None:
         status = self._current | _digests(job)
+        writes |= self._current.get("observedGeneration") != self._generation
         if writes or job.revision != self._current.get("lastAttemptedRevision"):
             status = conditions.processing(status, self._generation, job.revision, datetime.now(UTC))
         if writes or status.get("snapshotDigest") != self._current.get("snapshotDigest"):

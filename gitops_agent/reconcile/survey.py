@@ -7,7 +7,7 @@ from itertools import islice
 
 from gitops_agent.cluster.client import selector
 from gitops_agent.model.api_error import ApiError, KindNotServed
-from gitops_agent.model.markers import OWNER_HUB, owner_labels
+from gitops_agent.model.markers import OWNER_HUB, labelled_owner, owner_labels
 from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
 from gitops_agent.model.record import Entry
 from gitops_agent.plan.evidence import is_original
@@ -29,13 +29,15 @@ class Survey:
 
 
 def take_survey(job: Job, rendered: Collection[Ref]) -> Survey:
-    survey = Survey()
+    survey, ledger = Survey(), job.ledger
+    if rendered and not ledger.complete and not ledger.lost and not ledger.record.entries:
+        # A list by label has the server go through every object of the kind. A new Source can do without.
+        _look_for(job, survey, rendered)
+        if not any(live and labelled_owner(live) == job.source.owner for live in survey.seen.values()):
+            ledger.complete = True
+            return survey
     _find_owned(job, survey, rendered)
-    missing = [ref for ref in rendered if ref not in survey.seen]
-    _look_up(job, survey, [ref for ref in missing if ref.group_kind == NAMESPACE])
-    absent = {ref.name for ref, live in survey.seen.items() if ref.group_kind == NAMESPACE and live is None}
-    survey.seen |= {ref: None for ref in missing if ref.namespace in absent}
-    _look_up(job, survey, [ref for ref in missing if ref not in survey.seen])
+    _look_for(job, survey, [ref for ref in rendered if ref not in survey.seen])
     return survey
 
 
@@ -91,6 +93,14 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
                 survey.owned[ref] = live
                 ledger.record.entries.setdefault(ref, Entry())
     ledger.complete = True
+
+
+def _look_for(job: Job, survey: Survey, refs: Collection[Ref]) -> None:
+    """What belongs in a namespace that is absent is absent too."""
+    _look_up(job, survey, [ref for ref in refs if ref.group_kind == NAMESPACE])
+    absent = {ref.name for ref, live in survey.seen.items() if ref.group_kind == NAMESPACE and live is None}
+    survey.seen |= {ref: None for ref in refs if ref.namespace in absent}
+    _look_up(job, survey, [ref for ref in refs if ref not in survey.seen])
 
 
 def _look_up(job: Job, survey: Survey, refs: Iterable[Ref]) -> None:

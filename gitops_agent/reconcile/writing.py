@@ -1,5 +1,6 @@
 """Carries out the intent for one object. Each write is conditional on the object being as it was examined."""
 
+from gitops_agent.cluster.client import ONLY_IF_ABSENT
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.markers import OWNER_LABELS, owner_labels
 from gitops_agent.model.objects import Obj
@@ -11,9 +12,6 @@ from gitops_agent.reconcile.examine import examine
 from gitops_agent.reconcile.job import Job
 
 _ATTEMPTS = 8
-# No object has this resource version, and the server passes over it when it creates one. So an apply that carries
-# it can create an object, but never overwrite one that someone else has just made.
-_ONLY_IF_ABSENT = "1"
 
 
 def carry_out(job: Job, intent: Intent) -> Intent:
@@ -46,7 +44,7 @@ def carry_out(job: Job, intent: Intent) -> Intent:
 
 def _write(job: Job, intent: Intent) -> Obj:
     assert intent.body
-    ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else _ONLY_IF_ABSENT
+    ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else ONLY_IF_ABSENT
     if intent.relabel:
         return job.cluster.patch(
             ref,
@@ -59,11 +57,13 @@ def _write(job: Job, intent: Intent) -> Obj:
         )
     if intent.recreate:
         _make_way(job, intent)
-        version = _ONLY_IF_ABSENT
+        version = ONLY_IF_ABSENT
     elif intent.takeover:
         patch = {"metadata": intent.takeover.patch | {"resourceVersion": version}}
         version = job.cluster.patch(ref, patch, api_version=intent.body["apiVersion"])["metadata"]["resourceVersion"]
-    return job.cluster.apply(intent.body | {"metadata": intent.body["metadata"] | {"resourceVersion": version}})
+    return job.cluster.apply(
+        intent.body | {"metadata": intent.body["metadata"] | {"resourceVersion": version}}, metadata_only=True
+    )
 
 
 def _make_way(job: Job, intent: Intent) -> None:

@@ -24,7 +24,7 @@ from gitops_agent.render.tree import Tree
 from gitops_agent.system import process
 
 # Kustomize tries a file that it can't use as a Git address next; this stops Git from going anywhere.
-_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "none"}
+_ENVIRONMENT = {"GOMAXPROCS": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _NOISE = re.compile(
     r"accumulating resources from '[^']*': [^']*('[^']*' must resolve to a file|is a directory)': |"
     r"accumulating (resources|components): |accumulation err='|recursed accumulation of path |"
