@@ -260,6 +260,7 @@ def crd() -> int:
 def main() -> None:
     # Imports and manifests make a great many containers and few cycles, so the collector's usual pace is wasted.
     gc.set_threshold(100_000, 5, 5)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every installed package.
     try:
         app(_cluster_flags_last(sys.argv[1:]), prog_name="agent")
     finally:

@@ -38,7 +38,11 @@ class Transport:
         self._configuration = login.configuration
         self._configuration.connection_pool_maxsize = 32
         self.server: str = self._configuration.host
-        self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        manager = RESTClientObject(self._configuration).pool_manager
+        # Without a proxy, going straight to the one host's pool saves taking each URL apart twice.
+        direct = type(manager) is urllib3.PoolManager and self.server.startswith(("https://", "http://"))
+        self._pool: urllib3.HTTPConnectionPool = manager.connection_from_url(self.server) if direct else manager
+        self._base = urlsplit(self.server).path if direct else self.server
         self._credentials = _Credentials(login)
         self._answered = threading.Event()
         self._user = ""
@@ -53,7 +57,7 @@ class Transport:
 
     def stream(self, path: str, query: Mapping[str, str], accept: str, silence: float) -> "Stream":
         """A response that goes on, and fails when nothing has come for `silence` seconds."""
-        url, timeout = f"{self.server}{path}?{urlencode(query)}", urllib3.Timeout(connect=10, read=silence)
+        url, timeout = f"{self._base}{path}?{urlencode(query)}", urllib3.Timeout(connect=10, read=silence)
         try:
             response = self._send("GET", url, None, {"Accept": accept}, timeout=timeout, preload=False)
         except urllib3.exceptions.HTTPError as error:
@@ -75,7 +79,7 @@ class Transport:
         accept: str = JSON,
     ) -> Obj:
         """Every write here is idempotent or has a precondition, so any request may be sent again."""
-        url = self.server + path + (f"?{urlencode(query)}" if query else "")
+        url = self._base + path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         attempt = 0
