@@ -21,6 +21,7 @@ from gitops_agent.render.inputs import Inputs, PlainFile, scan
 from gitops_agent.render.job import Job, Located
 from gitops_agent.render.kustomize_inputs import Kustomization
 from gitops_agent.render.objects import Collector, check_decrypted, flatten, identity_problem
+from gitops_agent.render.parsed_files import ParsedFiles
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.sops import Decryptor
 from gitops_agent.render.tree import Entry, Tree, printable
@@ -28,6 +29,8 @@ from gitops_agent.render.tree import Entry, Tree, printable
 __all__ = ["RenderContext", "input_digest", "render"]
 
 _EXCLUDE = "; if the file is not meant to be applied, list it in .sourceignore"
+
+_parsed = ParsedFiles()
 
 _Found = Iterator[tuple[Any, str, str]]
 """Objects, each with its origin and with advice in case it is no manifest."""
@@ -111,9 +114,10 @@ def _overlaid(tree: Tree, inputs: Inputs, found: _Found, job: Job) -> _Found:
 
 
 def _read_plain(tree: Tree, file: Entry, job: Job) -> Located:
+    load = load_documents if job.source.spec.decryption else _parsed.load  # Plaintext ends with its render.
     return [
         (document.value, f"{file}:{document.line}")
-        for document in load_documents(job.plaintext(tree, file), str(file), tree.limits)
+        for document in load(job.plaintext(tree, file), str(file), tree.limits)
         if document.value != {}  # This is how sops writes an empty document.
         # Hidden files, such as .sops.yaml, are mostly the settings of other tools.
         if not file.name.startswith(".") or dig(document.value, "apiVersion") or dig(document.value, "kind")
