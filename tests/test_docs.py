@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_reference_lists_exactly_the_fields_of_the_spec():
-    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/source.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `(\w+)[\w.]*` \|", (ROOT / "docs/source.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(structural_schema(SourceSpec)["properties"])
 
 

@@ -11,8 +11,8 @@ from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.conditions import held_in
 from gitops_agent.plan.health import condition
+from gitops_agent.reconcile.health import current_health
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.waiting import current_health
 from gitops_agent.system.redaction import redact
 
 _MESSAGE_WIDTH = 100

@@ -13,6 +13,7 @@ from gitops_agent.plan.bundles import Layout, bundle_patch, lay_out
 from gitops_agent.plan.certificates import Issuer, advance
 from gitops_agent.plan.desired import Desired, desired_objects
 from gitops_agent.plan.evidence import applied_for, our_fields
+from gitops_agent.reconcile.claims import objection
 from gitops_agent.reconcile.job import Job
 
 _ORIGIN = "spec.certificates"
@@ -78,6 +79,8 @@ class Certificates:
         job, ref, owner = self._job, Ref.of(live), applied_for(live)
         if job.owns(live) or (owner is None and our_fields(live) and ref in job.ledger.record.entries):
             return
+        if owner and not objection(job, ref, owner):
+            return  # It was this Source's under another name.
         whose = f"belongs to Source {owner}" if owner else "is not this Source's"
         message = f"{_ORIGIN} would overwrite {ref}, which {whose}; choose another name, or delete it"
         raise TemporaryError(Reason.OWNERSHIP_CONFLICT, message)

@@ -15,6 +15,7 @@ from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Owner, Source, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
+from gitops_agent.plan.bundles import lay_out
 from gitops_agent.plan.desired import desired_objects, rendered_refs
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.job import Job
@@ -167,6 +168,8 @@ def _claim(run: Run, obj: Obj) -> _Claim:
             artifact = run.inputs.fetch(job.source)
             manifests = current_render(job, artifact).render.manifests
             refs = rendered_refs(manifests, job.source, job.cluster.catalog)
+            if job.spec.certificates:
+                refs = refs.union(lay_out(job.spec.certificates, job.source).written)
         except AgentError as error:
             emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
             return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)

@@ -14,8 +14,9 @@ from gitops_agent.plan.health import HEALTHY
 from gitops_agent.plan.hooks import Event, Hook, hooks_for, objection_to, progress, unsupported
 from gitops_agent.plan.prune import GUARDED
 from gitops_agent.reconcile.examine import refusal_to_create
+from gitops_agent.reconcile.health import root_cause
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.waiting import expired_job, root_cause, wait_served
+from gitops_agent.reconcile.waiting import expired_job, wait_served
 
 
 class Hooks:

@@ -103,15 +103,13 @@ def test_one_worker_serves_all_though_a_remote_hangs_and_a_workload_never_starts
 
 def test_a_timer_that_fires_while_every_worker_is_busy_is_late_and_not_lost(world):
     commit(world, o.config_map("a"))
-    commit(world, *(o.config_map(f"c{n}") for n in range(1200)), name="big")
+    commit(world, *(o.config_map(f"c{n}") for n in range(2000)), name="big")
     world.save(interval="1s")
     with running(world, "--workers", "1") as agent:
         world.reaches("Ready")
         world.save("big")
         eventually(lambda: agent.metric("queue_depth") == 1)
-        world.patch("Source/app", {"spec": {"interval": "1h"}})
-        revision = commit(world, o.config_map("a", "2"))
-        world.reaches("Ready", revision=revision)
+        world.reaches("Ready", revision=commit(world, o.config_map("a", "2")))
 
 
 def test_a_running_agent_refuses_local_repositories_and_short_intervals(world):

@@ -234,3 +234,12 @@ def test_mistakes_are_named(world, changes, words):
     result = world.deploy(o.config_map("a"), certificates=HOOK | changes, code=None)
     assert result.code in (1, 2)
     assert words in result.text
+
+
+def test_a_renamed_child_takes_over_its_certificates(world):
+    world.commit({"shop/a.yaml": o.config_map("a")})
+    wanted = HOOK | {"caSecretName": "shop-ca"}
+    world.deploy(world.child("old", path="shop", certificates=wanted), wait=True)
+    before = world.uid("Secret/shop-ca"), text(world)
+    world.deploy(world.child("new", path="shop", certificates=wanted))
+    assert (world.uid("Secret/shop-ca"), text(world)) == before and not world.get("Source/old")

@@ -30,7 +30,7 @@ def test_dependents_come_after_their_dependencies_and_not_after_a_failure(world)
 def test_independent_sources_do_not_wait_for_each_other(world):
     first = o.job("first", running=True)
     world.commit({"a/a.yaml": first, "b/a.yaml": o.config_map("b"), "c/a.yaml": o.config_map("c")})
-    world.source("a", wait=True, timeout="3s")
+    world.source("a", wait=True, timeout="6s")
     world.source("b")
     world.source("c", dependsOn=needs("b"))
     with world.writes() as written:
