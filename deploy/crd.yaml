@@ -548,6 +548,15 @@ spec:
               partial:
                 description: 'Apply the valid objects even when others are invalid. The sync still fails, and prunes nothing. Default: false.'
                 type: boolean
+              rollback:
+                description: 'Go back to the last healthy render when a new one fails to apply or to become healthy. Default: false.'
+                type: boolean
+              drift:
+                description: 'Whether to put back what others change, or only to say so. Default: Correct.'
+                enum:
+                - Correct
+                - Report
+                type: string
               selectors:
                 description: Labels or annotations of your own that act as markers. An object matches when it has any one of the pairs.
                 properties:
@@ -899,9 +908,11 @@ spec:
                     revision:
                       type: string
                     outcome:
+                      description: RolledBack means that the agent went back to this revision.
                       enum:
                       - Succeeded
                       - Failed
+                      - RolledBack
                       type: string
                     reason:
                       type: string
@@ -916,6 +927,11 @@ spec:
                     snapshot:
                       description: The digest of the render that was applied.
                       type: string
+                    subject:
+                      description: The first line of the commit's message.
+                      type: string
+                    author:
+                      type: string
                   required:
                   - revision
                   - outcome
@@ -923,6 +939,78 @@ spec:
                   - time
                   type: object
                 type: array
+              rollback:
+                description: The Source stays at an earlier revision until its files, values or settings change.
+                properties:
+                  from:
+                    description: The revision that is not tried again.
+                    type: string
+                  to:
+                    type: string
+                  automatic:
+                    type: boolean
+                  cause:
+                    description: Why the revision failed, if the rollback was automatic.
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - from
+                - to
+                - time
+                type: object
+              drift:
+                description: Drift that is still there, and recent corrections, newest first.
+                items:
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    namespace:
+                      type: string
+                    name:
+                      type: string
+                    action:
+                      enum:
+                      - Corrected
+                      - Reported
+                      type: string
+                    message:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                    fields:
+                      description: The first ten. None for an object that was deleted.
+                      items:
+                        properties:
+                          path:
+                            type: string
+                          manager:
+                            description: The field manager that changed it. The server does not record who removed a field.
+                            type: string
+                          live:
+                            description: 'Only numbers, booleans and images are given: other text may be a secret.'
+                            type: string
+                          desired:
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      type: array
+                  required:
+                  - kind
+                  - name
+                  - action
+                  - message
+                  - time
+                  type: object
+                type: array
+              lastHandledRollbackRequest:
+                type: string
+                description: The text of the rollback-requested annotation, once that rollback has been tried.
               lastHandledSyncRequest:
                 type: string
                 description: The text of the sync-requested annotation, once that sync has ended.

@@ -27,7 +27,15 @@ def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int)
         raise UsageError("--listen-certificate needs --listen")
     machine = replace(session.settings, allow_local=flags.allow_local)
     agent = Agent(
-        Settings(session.targets, machine, session.agent.agent_namespace, selector, workers, flags.full_check_interval)
+        Settings(
+            session.targets,
+            machine,
+            session.agent.agent_namespace,
+            selector,
+            workers,
+            flags.full_check_interval,
+            session.notifier,
+        )
     )
     automatic = LogFormat.TEXT if sys.stderr.isatty() else LogFormat.JSON
     start_logging(as_json=(flags.log_format or automatic) is LogFormat.JSON, verbose=flags.verbose)

@@ -24,6 +24,7 @@ from gitops_agent.model.errors import Reason, TemporaryError, UsageError
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import Source, SourceId
+from gitops_agent.notify.notifier import Notifier
 from gitops_agent.reconcile.inputs import Inputs, Machine
 from gitops_agent.reconcile.run import Run, Sources
 from gitops_agent.system.cache import default_cache
@@ -68,6 +69,10 @@ class Session:
             cache, self.content.max_cache_size, toolbox, self.content.limits, not self.content.no_remote_bases
         )
 
+    @cached_property
+    def notifier(self) -> Notifier:
+        return self._open.enter_context(closing(Notifier(self.targets)))
+
     def inputs(self, lookup: Callable[[Source, Ref], Obj | None]) -> Inputs:
         return self._open.enter_context(closing(Inputs(self.settings, lookup)))
 
@@ -103,7 +108,7 @@ class Session:
 
     def run(self, sources: dict[SourceId, Obj], selected: set[SourceId], data: dict[Ref, Obj] | None = None) -> Run:
         inputs = self.inputs(lambda source, ref: (data or {}).get(ref) or self.targets.at_home(source).get(ref))
-        return Run(self.targets, inputs, Sources(sources), selected)
+        return Run(self.targets, inputs, Sources(sources), selected, status_changed=self.notifier.status_changed)
 
     def preview(
         self, names: Sequence[str], files: Sequence[str], local: Path | None = None, *, refresh: bool = False

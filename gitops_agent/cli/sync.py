@@ -58,22 +58,22 @@ def _sync(
         session.select([] if files else names, ())
         return []
     outcomes: dict[SourceId, Outcome] = {}
-    todo: set[SourceId] | None = None
-    while todo is None or todo:
+    left: set[SourceId] | None = None
+    while left is None or left:
         with session.lease() as lease:
             shards = session.shards()
-            saved = _save(session, given, chosen, shards, refresh) if todo is None and chosen else {}
+            saved = _save(session, given, chosen, shards, refresh) if left is None and chosen else {}
             asked = {source for source in saved if selecting(given.sources[source], shards)}
             sources = given.sources | session.stored_sources({source.namespace for source in chosen}) | saved
-            if todo is None:
+            if left is None:
                 wanted = chosen if files else session.select(names, sources)
-                todo = {source for source in wanted if selector.matches(labels(sources[source]))}
-            todo &= sources.keys()
-            if lease and (ours := {source for source in todo if not selecting(sources[source], shards)}):
+                left = {source for source in wanted if selector.matches(labels(sources[source]))}
+            left &= sources.keys()
+            if lease and (ours := {source for source in left if not selecting(sources[source], shards)}):
                 outcomes |= _sync_here(session.run(sources, ours), lease, shards, workers, refresh)
-                todo -= ours
-        if todo:
-            reported, todo = ask_agents(session, [sources[source] for source in todo], asked, refresh=refresh)
+                left -= ours
+        if left:
+            reported, left = ask_agents(session, [sources[source] for source in left], asked, refresh=refresh)
             outcomes |= reported
     return [outcomes[source] for source in sorted(outcomes)]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gitops_agent.cluster.targets import Targets
 from gitops_agent.model.selectors import Selector
+from gitops_agent.notify.notifier import Notifier
 from gitops_agent.reconcile.inputs import Machine
 
 
@@ -16,3 +17,4 @@ class Settings:
     workers: int
     full_check: float
     """Seconds between the syncs that compare every object, whatever the watches have said."""
+    notifier: Notifier | None = None

@@ -83,6 +83,8 @@ class _Worker(Control):
         place, memory = self._place, self._memory
         run = Run(place.settings.targets, poll.inputs, place.sources, finalized=True, memo=poll.memo)
         run.may_write, run.stop = place.may_write, place.stop
+        if notifier := place.settings.notifier:
+            run.status_changed = notifier.status_changed
         if self._obj["metadata"].get("deletionTimestamp"):
             self._finalize(run)
             return

@@ -93,6 +93,10 @@ class ApplySpec(Part):
     """Recreate objects whose immutable fields changed."""
     partial: bool = False
     """Apply the valid objects even when others are invalid. The sync still fails, and prunes nothing."""
+    rollback: bool = False
+    """Go back to the last healthy render when a new one fails to apply or to become healthy."""
+    drift: Literal["Correct", "Report"] = "Correct"
+    """Whether to put back what others change, or only to say so."""
     selectors: Selectors = Field(default_factory=Selectors)
     ignore: list[IgnoreRule] = Field(default_factory=list)
     """Fields that are set on creation and then left to others."""

@@ -12,6 +12,9 @@ class Artifact:
 
     root: Path
     revision: str
+    subject: str = ""
+    """The first line of the commit's message, where the origin has such a thing."""
+    author: str = ""
 
 
 @dataclass(frozen=True)

@@ -29,13 +29,50 @@ class HeldDeletion(Part):
 
 class Attempt(Part):
     revision: str
-    outcome: Literal["Succeeded", "Failed"]
+    outcome: Literal["Succeeded", "Failed", "RolledBack"]
+    """RolledBack means that the agent went back to this revision."""
     reason: str
     time: Time
     changes: dict[str, int] = Field(default_factory=dict)
     """How many objects got each action."""
     snapshot: str = ""
     """The digest of the render that was applied."""
+    subject: str = ""
+    """The first line of the commit's message."""
+    author: str = ""
+
+
+class RollbackStatus(Part):
+    """The Source stays at an earlier revision until its files, values or settings change."""
+
+    from_: str = Field(alias="from")
+    """The revision that is not tried again."""
+    to: str
+    automatic: bool = False
+    cause: str = ""
+    """Why the revision failed, if the rollback was automatic."""
+    time: Time
+
+
+class DriftedField(Part):
+    path: str
+    manager: str = ""
+    """The field manager that changed it. The server does not record who removed a field."""
+    live: str = ""
+    """Only numbers, booleans and images are given: other text may be a secret."""
+    desired: str = ""
+
+
+class DriftStatus(Part):
+    group: str = ""
+    kind: str
+    namespace: str = ""
+    name: str
+    action: Literal["Corrected", "Reported"]
+    message: str
+    time: Time
+    fields: list[DriftedField] = Field(default_factory=list)
+    """The first ten. None for an object that was deleted."""
 
 
 class SourceStatus(Part):
@@ -54,6 +91,11 @@ class SourceStatus(Part):
     """The first hundred deletions that wait for approval."""
     history: list[Attempt] = Field(default_factory=list)
     """Recent attempts, newest first."""
+    rollback: RollbackStatus | None = None
+    drift: list[DriftStatus] = Field(default_factory=list)
+    """Drift that is still there, and recent corrections, newest first."""
+    last_handled_rollback_request: str | None = None
+    """The text of the rollback-requested annotation, once that rollback has been tried."""
     last_handled_sync_request: str | None = None
     """The text of the sync-requested annotation, once that sync has ended."""
     snapshot_digest: str | None = None

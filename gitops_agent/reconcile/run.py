@@ -72,6 +72,7 @@ class Run:
     above: tuple[SourceId, ...] = ()
     """The parents whose teardown has led to this one."""
     observer: Observer = field(default_factory=Observer)
+    status_changed: Callable[[Obj, Obj], None] = lambda _before, _after: None
     may_write: Callable[[SourceId], bool] = lambda _source: True
     elsewhere: Callable[[Obj], bool] = lambda _source: False
     """Whether a running agent looks after a Source, so that this run must not."""

@@ -109,13 +109,15 @@ class Status:
     def _write(self, status: Obj) -> None:
         if self._run.preview or status == self._current:
             return
+        before = self._obj | {"status": self._current}
         try:
-            self._run.remember(write_status(self._run.cluster, self._obj | {"status": self._current}, status))
+            self._run.remember(after := write_status(self._run.cluster, before, status))
         except ApiError as error:
             if error.status == 404 or "metadata.uid" in error.message:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
         self._current = status
+        self._run.status_changed(before, after)
 
 
 def _attempt(outcome: Outcome, keep: Callable[[], None]) -> Outcome:

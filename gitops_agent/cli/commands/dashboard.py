@@ -1,0 +1,3 @@
+"""`agent ui`."""
+
+COMMANDS = ()

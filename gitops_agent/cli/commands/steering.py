@@ -1,0 +1,61 @@
+"""The commands that tell a Source what to do."""
+
+from typing import Annotated
+
+from typer import Option
+
+from gitops_agent.cli.options import (
+    AgentFlags,
+    ClusterFlags,
+    ContentFlags,
+    Format,
+    MachineFlags,
+    Name,
+    Output,
+)
+
+
+def suspend(cluster: ClusterFlags, name: Name) -> int:
+    """Stop syncing and repairing a Source."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.suspend import set_suspended
+
+    return set_suspended(Session(cluster), name, suspended=True)
+
+
+def resume(cluster: ClusterFlags, name: Name) -> int:
+    """Sync a suspended Source again."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.suspend import set_suspended
+
+    return set_suspended(Session(cluster), name, suspended=False)
+
+
+def approve(cluster: ClusterFlags, name: Name) -> int:
+    """Let exactly the deletions that are now held go ahead at the next sync."""
+    from gitops_agent.cli.approve import approve_holds
+    from gitops_agent.cli.session import Session
+
+    return approve_holds(Session(cluster), name)
+
+
+def delete(
+    cluster: ClusterFlags,
+    agent: AgentFlags,
+    machine: MachineFlags,
+    content: ContentFlags,
+    name: Name,
+    purge: Annotated[bool, Option("--purge", help="Delete its Namespaces, CRDs and volumes too.")] = False,
+    no_hooks: Annotated[bool, Option("--no-hooks", help="Do not run its delete hooks.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    output: Format = Output.TEXT,
+) -> int:
+    """Delete a Source and its objects, after showing what will go."""
+    from gitops_agent.cli.delete import delete_source
+    from gitops_agent.cli.session import Session
+
+    with Session(cluster, machine, content, agent) as session:
+        return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
+
+
+COMMANDS = (suspend, resume, approve, delete)

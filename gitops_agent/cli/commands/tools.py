@@ -1,0 +1,29 @@
+"""The commands that need no cluster."""
+
+import sys
+
+from gitops_agent.cli.options import (
+    MachineFlags,
+)
+
+
+def sandbox(machine: MachineFlags) -> int:
+    """Run a throwaway local control plane, with a simulated node, and print its kubeconfig's path."""
+    from gitops_agent.cli.sandbox import run_sandbox
+    from gitops_agent.cli.terminal import install_progress
+    from gitops_agent.system.toolbox import Toolbox
+
+    run_sandbox(Toolbox(machine.cache_dir, install=not machine.no_install, progress=install_progress))
+    return 0
+
+
+def crd() -> int:
+    """Print the Source CustomResourceDefinition."""
+    from gitops_agent.model.crd import source_crd
+    from gitops_agent.model.yaml_writer import dump
+
+    sys.stdout.write(dump(source_crd()))
+    return 0
+
+
+COMMANDS = (sandbox, crd)

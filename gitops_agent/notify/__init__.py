@@ -1,0 +1,1 @@
+"""Tells receivers outside the cluster how a Source's outcome has changed."""
