@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pydantic import ConfigDict
+
 from gitops_agent.model.agent_spec import AgentSpec
 from gitops_agent.model.apply_spec import ApplySpec
 from gitops_agent.model.certificate_spec import CertificateSpec
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.fetch_spec import FetchSpec
-from gitops_agent.model.objects import GroupKind, Obj, Ref
+from gitops_agent.model.notify_spec import NOTIFY_RULE, NotifySpec
+from gitops_agent.model.objects import GroupKind, Obj, Ref, dig
 from gitops_agent.model.references import referenced
 from gitops_agent.model.render_spec import RenderSpec
 
@@ -16,9 +19,14 @@ GROUP = "gitops-agent.dev"
 API_VERSION = f"{GROUP}/v1"
 SOURCE = GroupKind(GROUP, "Source")
 
+_RULES = "x-kubernetes-validations"
+_FETCH_RULES = dig(FetchSpec.model_config, "json_schema_extra", _RULES)
 
-class SourceSpec(CertificateSpec, AgentSpec, ApplySpec, RenderSpec, FetchSpec):
+
+class SourceSpec(NotifySpec, CertificateSpec, AgentSpec, ApplySpec, RenderSpec, FetchSpec):
     """Where to fetch, how to render and how to apply."""
+
+    model_config = ConfigDict(json_schema_extra={_RULES: [*_FETCH_RULES, NOTIFY_RULE]})
 
 
 class SourceId(NamedTuple):

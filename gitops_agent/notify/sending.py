@@ -1,0 +1,138 @@
+"""One attempt at a letter. The Secret is read each time, so a new token counts at once."""
+
+import base64
+from dataclasses import replace
+from pathlib import Path
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.fetch.address import Address, parse_address
+from gitops_agent.fetch.answers import Answers
+from gitops_agent.fetch.credentials import Credentials, clean_text, read_credentials
+from gitops_agent.fetch.deadline import Deadline
+from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.store import Store
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError, Reason
+from gitops_agent.model.limits import Limits
+from gitops_agent.model.objects import Ref
+from gitops_agent.notify.forges import api_address, commit_status
+from gitops_agent.notify.letter import Letter, Undelivered
+from gitops_agent.notify.messages import slack_body, webhook_body, webhook_headers
+from gitops_agent.notify.post import TIMEOUT, Post, deliver
+from gitops_agent.plan.news import News, Verdict
+from gitops_agent.system.redaction import conceal
+from gitops_agent.system.toolbox import Toolbox
+
+_TLS_KEYS = ("ca.crt", "tls.crt", "tls.key", "caFile", "certFile", "keyFile")
+_LOGIN_KEYS = ("username", "password", "bearerToken")
+
+
+def send(letter: Letter, cluster: Cluster) -> None:
+    """`cluster` acts as the Source's account. Raises Undelivered."""
+    secret = _read_secret(letter, cluster)
+    try:
+        if isinstance(letter.content, News):
+            _send_news(letter, letter.content, secret)
+        else:
+            _send_verdict(letter, letter.content, secret)
+    except AgentError as error:
+        raise Undelivered(error.message.replace(" (spec.secretRef)", "")) from None
+
+
+def _send_news(letter: Letter, news: News, secret: dict[str, str]) -> None:
+    if not (address := _address(letter, secret)):
+        raise Undelivered("its Secret has no key address, and it has no url")
+    credentials = _credentials(letter, secret, address)
+    login = credentials.login or address.login
+    headers = {"Authorization": login.header} if login else {}
+    if letter.receiver.type == "Slack":
+        body = slack_body(letter, news)
+    else:
+        body = webhook_body(letter, news)
+        headers |= webhook_headers(letter, body, secret.get("token", ""))
+    deliver(Post(address.url, headers, body), credentials)
+
+
+def _send_verdict(letter: Letter, verdict: Verdict, secret: dict[str, str]) -> None:
+    forge, given = letter.receiver.type, _address(letter, secret)
+    if forge == "GitHub" and not given and "githubAppBaseURL" in secret:
+        given = _web_address(secret["githubAppBaseURL"], "githubAppBaseURL")
+    api = api_address(forge, letter.git_url, given)
+    if "token" in secret:
+        secret = {key: secret[key] for key in _TLS_KEYS if key in secret} | {"bearerToken": secret["token"]}
+    elif "githubAppID" in secret:
+        secret = {"githubAppBaseURL": str(api)} | secret
+    credentials = _credentials(letter, secret, api)
+    if credentials.app:
+        _send_as_app(letter, verdict, api, credentials)
+    elif login := credentials.login:
+        # GitHub and GitLab take a token as Git's password, but not as the API's.
+        header = replace(login, bearer=login.bearer or forge != "Gitea").header
+        deliver(commit_status(letter, verdict, api, header), credentials)
+    else:
+        raise Undelivered("its Secret has no key token")
+
+
+def _send_as_app(letter: Letter, verdict: Verdict, api: Address, credentials: Credentials) -> None:
+    from gitops_agent.fetch.github_app import app_login, forget_login
+
+    assert credentials.app
+    nowhere = Path("/nonexistent")  # The exchange uses neither the cache nor a program.
+    deadline = Deadline(TIMEOUT, "the GitHub App's token")
+    job = Job(Store(nowhere, 0), Limits(), Answers(), deadline, Toolbox(nowhere, install=False), False, credentials)
+    try:
+        login = app_login(job, credentials.app)
+    except AgentError as error:
+        if error.reason is Reason.AUTHENTICATION_FAILED:
+            raise
+        raise Undelivered("cannot get the GitHub App's token", 0) from None  # These errors may quote the server.
+    try:
+        deliver(commit_status(letter, verdict, api, f"Bearer {login.password}"), credentials)
+    except Undelivered as error:
+        if error.wait is None:
+            forget_login(job)
+        raise
+
+
+def _read_secret(letter: Letter, cluster: Cluster) -> dict[str, str]:
+    if not (ref := letter.receiver.secret_ref):
+        return {}
+    try:
+        found = cluster.get(Ref("", "Secret", letter.source.namespace, ref.name))
+    except AgentError as error:
+        refused = isinstance(error, ApiError) and error.status == 403
+        raise Undelivered(f"cannot read the Secret {ref.name}: {error.message}", None if refused else 0) from None
+    if found is None:
+        raise Undelivered(f"the Secret {ref.name} is not in the Source's namespace")
+    texts = {key: clean_text(base64.b64decode(value or "")) for key, value in (found.get("data") or {}).items()}
+    secret = {key: text if key == "password" else text.strip() for key, text in texts.items() if text.strip()}
+    conceal(secret.get("address", ""), secret.get("token", ""))
+    if "identity" in secret:  # Beside an SSH key, the password is that key's passphrase.
+        secret = {key: text for key, text in secret.items() if key not in ("username", "password")}
+    if not secret.keys() & {"address", "token", "githubAppID", *_LOGIN_KEYS, *_TLS_KEYS}:
+        raise Undelivered(f"the Secret {ref.name} has neither of the keys address and token")
+    return secret
+
+
+def _address(letter: Letter, secret: dict[str, str]) -> Address | None:
+    text = secret.get("address") or letter.receiver.url
+    return _web_address(text, "address") if text else None
+
+
+def _web_address(text: str, name: str) -> Address:
+    try:
+        if (address := parse_address(text, name)).scheme in ("http", "https"):
+            return address
+    except AgentError:
+        pass
+    raise Undelivered(f"its {name} is not an HTTP(S) address")
+
+
+def _credentials(letter: Letter, secret: dict[str, str], address: Address) -> Credentials:
+    app = letter.receiver.type == "GitHub"
+    usable = [key for key in secret if key in (*_TLS_KEYS, *_LOGIN_KEYS) or (app and key.startswith("githubApp"))]
+    if not (ref := letter.receiver.secret_ref) or not usable:
+        return Credentials()
+    # Its errors may quote the address, and the path of a webhook's is a secret.
+    origin = parse_address(address.origin, "notify.url")
+    return read_credentials(ref.name, {key: secret[key].encode() for key in usable}, origin, git=True)
