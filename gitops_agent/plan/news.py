@@ -43,8 +43,10 @@ def is_failing(status: Obj) -> bool:
     """Whether the last outcome was a failure. During a sync only the history tells, and it has no failed fetches."""
     if is_settled(status):
         return bool(status["state"] == "Error")
-    history = _history(status)
-    return any(entry["outcome"] == "Failed" and entry["time"] == history[0]["time"] for entry in _unmended(history))
+    if rollback := status.get("rollback"):
+        return bool(rollback.get("automatic"))
+    unmended = takewhile(lambda entry: entry["outcome"] != "Succeeded", _history(status))
+    return any(entry["outcome"] == "Failed" for entry in unmended)
 
 
 def news(before: Obj, after: Obj, *, was_failing: bool = False) -> list[News]:
@@ -57,9 +59,10 @@ def verdicts(before: Obj, after: Obj) -> list[Verdict]:
     found = []
     old, new = before.get("lastAttemptedRevision"), after.get("lastAttemptedRevision")
     judged = {None, after.get("lastAppliedRevision"), *(entry["revision"] for entry in _history(after))}
-    if old != new and old not in judged and not is_settled(before):
+    # A commit that comes while the Source stays rolled back is not synced, so nothing is said on it.
+    if old != new and old not in judged and not before.get("rollback"):
         found.append(Verdict(str(old), "superseded", "Another revision came before this one was synced"))
-    if old != new and new not in judged and after.get("state") == "Processing":
+    if old != new and new not in judged and after.get("state") == "Processing" and not after.get("rollback"):
         found.append(Verdict(str(new), "pending", _ready(after).get("message", "")))
     if rollback := _new_rollback(before, after):
         return [*found, Verdict(rollback["from"], "failure", _rollback_message(rollback))]
@@ -121,7 +124,7 @@ def _drift(before: Obj, after: Obj) -> Iterator[News]:
 def _new_attempts(before: Obj, after: Obj) -> list[Obj]:
     """Without a success that repeats the last one, or a failure that has been seen since the last success."""
     old, new = before.get("history") or [], after.get("history") or []
-    added = next(n for n in range(len(new) + 1) if new[n:] == old[: len(new) - n])
+    added = next(n for n in range(len(new) + 1) if _is_within(new[n:], old))
     past = _history(before)
     seen = [*past[:1], *takewhile(lambda entry: entry["outcome"] == "Failed", past)]
     said = {(entry["revision"], entry["reason"]) for entry in seen}
@@ -145,8 +148,10 @@ def _history(status: Obj) -> list[Obj]:
     return [entry for entry in status.get("history") or [] if entry["reason"] != Reason.INTERRUPTED]
 
 
-def _unmended(history: list[Obj]) -> Iterator[Obj]:
-    return takewhile(lambda entry: entry["outcome"] != "Succeeded", history)
+def _is_within(part: list[Obj], whole: list[Obj]) -> bool:
+    """In order, but with gaps: the history keeps some old entries longer than others."""
+    rest = iter(whole)
+    return all(entry in rest for entry in part)
 
 
 def _commit(status: Obj, revision: str) -> Obj:

@@ -1,0 +1,97 @@
+import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from gitops_agent.fetch.address import parse_address
+from gitops_agent.notify.forges import api_address, repository_of
+from tests.support import objects as o
+from tests.support.certificates import Authority, private_pem
+from tests.support.gitea import gitea
+
+
+def test_gitea_shows_what_became_of_each_commit(world, tmp_path):
+    authority = Authority(tmp_path)
+    with gitea(authority) as forge:
+        name = forge.repository()
+        world.create(o.secret("login", username=forge.user, password=forge.password, **{"ca.crt": authority.ca}))
+        world.create(o.secret("token", token=forge.token(), **{"ca.crt": authority.ca}))
+        notify = [
+            {"type": "Gitea", "secretRef": {"name": "token"}},
+            {"type": "Gitea", "secretRef": {"name": "login"}, "context": "deploy"},
+        ]
+
+        def push(content, code=0):
+            revision = world.commit({"app/all.yaml": content})
+            git = {"url": forge.push(world.repo.folder, name)}
+            world.source(git=git, path="app", secretRef={"name": "login"}, notify=notify)
+            world.sync(code=code)
+            return revision
+
+        def states(revision, context=f"gitops-agent/{world.ns}/app"):
+            found = forge.api("GET", f"repos/{name}/statuses/{revision.rpartition(':')[2]}")
+            return [each["status"] for each in sorted(found, key=lambda each: each["id"]) if each["context"] == context]
+
+        good, broken = push(o.config_map("a")), push("kind: [", code=1)
+        world.sync(code=1)
+        regretted = push(o.config_map("a", "2"))
+        world.agent("rollback", "-n", world.ns, "app")
+        assert states(good) == states(good, "deploy") == ["pending", "success"]
+        assert states(broken) == ["failure"]
+        assert states(regretted) == ["pending", "success", "failure"]
+        assert world.events("NotificationFailed") == []
+
+
+def test_github_with_an_app_and_gitlab_get_their_own_forms(world, inbox):
+    key = private_pem(rsa.generate_private_key(65537, 2048))
+    world.create(o.secret("app", githubAppID="1", githubAppInstallationID="2", githubAppPrivateKey=key))
+    world.create(o.secret("lab", username="oauth2", password="glpat-secret"))
+    commit = world.commit({"app/a.yaml": o.config_map("a")}).rpartition(":")[2]
+    hub, lab = f"/repos/me/config/statuses/{commit}", f"/api/v4/projects/top%2Fsub%2Fconfig/statuses/{commit}"
+    inbox.answers = {
+        "/app/installations/2/access_tokens": [(201, {}, b'{"token": "ghs_secret"}')],
+        lab: [(400, {}, b'{"message": "Cannot transition status via :run from :running"}')],
+    }
+    shared = {"url": inbox.url, "cluster": "prod"}
+    notify = [
+        {"type": "GitHub", "secretRef": {"name": "app"}, "repository": "me/config", **shared},
+        {"type": "GitLab", "secretRef": {"name": "lab"}, "repository": "top/sub/config", **shared},
+    ]
+    world.source(notify=notify)
+    world.sync()
+    world.commit({f"app/🐛{'a' * 200}.yaml": "kind: ["})
+    world.sync(code=1)
+
+    context = f"gitops-agent/prod/{world.ns}/app"
+    assert [(each.json["state"], each.json["context"]) for each in inbox.at(hub)] == [
+        ("pending", context),
+        ("success", context),
+    ]
+    assert [(each.json["state"], each.json["name"]) for each in inbox.at(lab)] == [
+        ("running", context),
+        ("success", context),
+    ]
+    logins = [inbox.at(path)[0].headers["Authorization"] for path in (hub, lab)]
+    assert logins == ["Bearer ghs_secret", "Bearer glpat-secret"]
+    last = [each.json for each in inbox.heard[-2:]]
+    assert {body["state"] for body in last} == {"failure", "failed"}
+    assert all(len(body["description"]) == 140 and "🐛" not in body["description"] for body in last)
+    assert world.events("NotificationFailed") == []
+
+
+@pytest.mark.parametrize(
+    ("forge", "git", "url", "expected"),
+    [
+        ("GitHub", "https://me:token@github.com/a/b.git/", None, "https://api.github.com a/b"),
+        ("GitHub", "git@github.com:a/b.git", None, "https://api.github.com a/b"),
+        ("GitHub", "ssh://git@ssh.github.com:443/a/b", None, "https://api.github.com a/b"),
+        ("GitHub", "https://corp.ghe.com/a/b", None, "https://api.corp.ghe.com a/b"),
+        ("GitHub", "https://example.com:8443/a/b", None, "https://example.com:8443/api/v3 a/b"),
+        ("GitLab", "git@example.com:a/b/c.git", None, "https://example.com/api/v4 a/b/c"),
+        ("GitLab", "https://example.com/lab/a/b/c", "https://example.com/lab/", "https://example.com/lab/api/v4 a/b/c"),
+        ("GitLab", "git@example.com:lab/b", "https://example.com/lab/api/v4", "https://example.com/lab/api/v4 lab/b"),
+        ("Gitea", "http://example.com:3000/tea/a/b.git", None, "http://example.com:3000/tea/api/v1 a/b"),
+        ("Gitea", "ssh://git@example.com:2222/a/b.git", None, "https://example.com/api/v1 a/b"),
+    ],
+)
+def test_the_api_and_the_repository_follow_from_the_git_address(forge, git, url, expected):
+    api = api_address(forge, git, url and parse_address(url, "url"))
+    assert f"{api} {repository_of(forge, git, api)}" == expected
