@@ -40,6 +40,9 @@ class _Tracked:
     revisit: dict[Ref, float] = field(default_factory=dict)
     fights: dict[Ref, _Fight] = field(default_factory=dict)
 
+    def signature(self, live: Obj | None) -> int:
+        return signature(live, reporting=bool(self.source and self.source.spec.drift == "Report"))
+
 
 class DriftWatches:
     """`suspect` is called with a Source, and the seconds after which it should look at its drift."""
@@ -104,7 +107,7 @@ class DriftWatches:
             due = [ref for ref in tracked.changes if tracked.fights.get(ref, _Fight()).not_before <= now]
             taken = {ref: tracked.changes.pop(ref) for ref in due if among is None or ref in among}
             drifted = {ref: live for ref, live in taken.items() if _is_drift(tracked, ref, live)}
-            tracked.examined |= {ref: signature(live) for ref, live in drifted.items() if live}
+            tracked.examined |= {ref: tracked.signature(live) for ref, live in drifted.items() if live}
             again = [
                 ref for ref, moment in tracked.revisit.items() if moment <= now and (among is None or ref in among)
             ]
@@ -183,4 +186,4 @@ def _is_drift(tracked: _Tracked, ref: Ref, live: Obj | None) -> bool:
     entry = tracked.entries.get(ref)
     if not (entry and entry.digest and tracked.source) or not may_have_drifted(live, entry, tracked.source.spec):
         return False
-    return ref not in tracked.examined or tracked.examined[ref] != signature(live)
+    return ref not in tracked.examined or tracked.examined[ref] != tracked.signature(live)

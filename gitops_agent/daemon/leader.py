@@ -21,7 +21,7 @@ from gitops_agent.daemon.timers import Timers
 from gitops_agent.daemon.worker import Workplace, take_turn
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, Reason
-from gitops_agent.model.markers import APPROVED_HOLDS, DELETE_OPTIONS, SYNC_REQUESTED
+from gitops_agent.model.markers import APPROVED_HOLDS, DELETE_OPTIONS, ROLLBACK_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, annotations, dig, labels
 from gitops_agent.model.source import SOURCE, SourceId
 from gitops_agent.model.validation import parse_source
@@ -194,7 +194,7 @@ def _instructions(obj: Obj | None) -> tuple[object, ...]:
     """What asks for a whole sync when it changes. Status is no part of it."""
     given = dig(obj, "metadata", "annotations", default={})
     meta = (dig(obj, "metadata", key) for key in ("generation", "deletionTimestamp"))
-    return (*meta, given.get(APPROVED_HOLDS), given.get(DELETE_OPTIONS))
+    return (*meta, given.get(APPROVED_HOLDS), given.get(DELETE_OPTIONS), given.get(ROLLBACK_REQUESTED))
 
 
 def _standing(obj: Obj | None) -> tuple[object, ...]:

@@ -52,6 +52,8 @@ def tell_repair(cluster: Cluster, metrics: Metrics, obj: Obj, change: Change, pa
 def _reason(outcome: Outcome) -> Reason:
     if outcome.error:
         return outcome.error.reason
+    if outcome.rollback:
+        return Reason.ROLLED_BACK
     if outcome.standing:
         return Reason.SUSPENDED
     return Reason.DELETIONS_HELD if outcome.held else Reason.PRUNE_INCOMPLETE if outcome.warnings else Reason.SYNCED

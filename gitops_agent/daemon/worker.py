@@ -30,6 +30,7 @@ from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.repair import repair_from_snapshot
+from gitops_agent.reconcile.rollback import open_rollback_request
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status, open_request, wanted_with_sync
 from gitops_agent.system.work_queue import Turn
@@ -74,7 +75,6 @@ class _Worker(Control):
         # The causes were taken after the Source was read, so read it again: no change may go without its turn.
         self._obj = place.sources.get(self.source) or obj
         self.routine = not open_request(self._obj)
-        self._job: Job | None = None
         self._skipped = False
         self._looked = Cause(0)
         """Causes that a wait has answered for now, and that still need their turn."""
@@ -109,9 +109,6 @@ class _Worker(Control):
 
     # What the pipeline asks and tells.
 
-    def started(self, job: Job) -> None:
-        self._job = job
-
     def already_done(self, inputs: str) -> bool:
         memory, error = self._memory, self._memory.error
         if memory.generation < 0:
@@ -143,12 +140,15 @@ class _Worker(Control):
         memory, newest = self._memory, self._place.sources.get(self.source)
         if self._job is None or dig(newest, "metadata", "generation") != self._obj["metadata"]["generation"]:
             return self._job is not None
+        if open_rollback_request(newest) not in ("", open_rollback_request(self._obj)):
+            return True
         if not (causes := memory.take(_LOOK)):
             return False
         self._looked |= causes
         try:
             with self._place.polls.since(memory.fresh_after) as poll:
-                return poll.inputs.digest(self._job.source, poll.inputs.fetch(self._job.source)) != inputs
+                known = (inputs, *(self._job.rollback.bad_inputs if self._job.rollback else ()))
+                return poll.inputs.digest(self._job.source, poll.inputs.fetch(self._job.source)) not in known
         except AgentError:
             return False
 

@@ -1,4 +1,4 @@
-"""Sync three Sources, commit a change and a removal, sync again, and check the cluster after each sync."""
+"""Sync three Sources, commit a change, repair a hand edit and roll back, checking the cluster after each step."""
 
 import shutil
 from pathlib import Path
@@ -11,6 +11,7 @@ from gitops_agent.sandbox.control_plane import Sandbox
 from gitops_agent.system.toolbox import Toolbox
 
 _IMAGE = "--output=jsonpath={.spec.template.spec.containers[0].image}"
+_HAND_EDIT = "registry.example.com/storefront:hotfix"
 
 
 def run_demo(sources: Path, toolbox: Toolbox) -> None:
@@ -44,11 +45,22 @@ def run_demo(sources: Path, toolbox: Toolbox) -> None:
             _heading("5. Sync again")
             shell.show("agent", "sync", "--once", "-f", synced)
 
-        _heading("6. See the result")
+            _check(shell, version="1.1.0", sale=False)
+
+            _heading("6. Edit the cluster by hand, and have that drift repaired")
+            shell.show("kubectl", "set", "image", "deployment/storefront", "--namespace=shop", f"*={_HAND_EDIT}")
+            shell.show("agent", "sync", "--once", "shop")
+            _check(shell, version="1.1.0", sale=False)
+
+        _heading("7. Roll back, with the repository gone")
+        shell.show("agent", "rollback", "shop")
+        _check(shell, version="1.0.0", sale=True)
+
+        _heading("8. See the result")
+        shell.show("agent", "history", "shop")
         shell.show("agent", "status")
         shell.show("kubectl", "get", "deployments,configmaps", "--namespace=shop", "--output=wide")
-        _check(shell, version="1.1.0", sale=False)
-    _heading("Done: storefront 1.1.0 is live, and the ConfigMap winter-sale is gone.")
+    _heading("Done: storefront 1.1.0 went live, was repaired after a hand edit, and was rolled back to 1.0.0.")
     _say("The cluster has been removed. `agent sandbox` starts one that stays until you stop it.")
 
 

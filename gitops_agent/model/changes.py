@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from gitops_agent.model.errors import AgentError
 from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.source import SourceId
 
 
@@ -51,6 +52,8 @@ class Outcome:
     """Those that ran, or would."""
     standing: str = ""
     """The state, where it does not follow from `error`: the Source is suspended, or waits for a dependency."""
+    rollback: Rollback | None = None
+    """Set if the cluster now matches an earlier snapshot, whole."""
 
     @property
     def state(self) -> str:

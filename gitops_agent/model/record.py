@@ -1,13 +1,14 @@
 """What the agent remembers about a Source between syncs, and its stored form."""
 
 import secrets
-from dataclasses import astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from typing import NamedTuple
 
 import orjson
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.source import SourceId
 
 _VERSION = 1
@@ -65,8 +66,15 @@ class Record:
     release: Release = field(default_factory=Release)
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     """Status shows this record's digest, which must not help anyone guess a Secret."""
+    adopted: set[Ref] = field(default_factory=set)
+    """Objects that existed before a later revision first rendered them. A rollback must not delete those."""
+    rollback: Rollback | None = None
 
     def encode(self) -> bytes:
+        optional = {
+            "adopted": list(map(list, sorted(self.adopted))),
+            "rollback": self.rollback and asdict(self.rollback),
+        }
         return orjson.dumps(
             {
                 "version": _VERSION,
@@ -81,6 +89,7 @@ class Record:
                 "size": self.size,
                 "path": self.path,
                 "release": astuple(self.release),
+                **{key: value for key, value in optional.items() if value},
             }
         )
 
@@ -101,6 +110,8 @@ class Record:
                 path=stored["path"],
                 release=Release(*stored["release"]),
                 salt=stored["salt"],
+                adopted={Ref(*row) for row in stored.get("adopted", ())},
+                rollback=Rollback(**stored["rollback"]) if "rollback" in stored else None,
             )
         except (ValueError, KeyError, TypeError, IndexError):
             return None

@@ -25,6 +25,8 @@ class Snapshot:
     """Values in the render that came from Secrets or were decrypted, and stay masked after they are rotated."""
     salt: str = field(default_factory=lambda: token_hex(16), compare=False)
     """Status shows this snapshot's digest, which must not help anyone guess a Secret."""
+    namespace: str = field(default="", compare=False)
+    """The target namespace that it was rendered for, where that is known."""
 
     def encode(self) -> bytes:
         asked = self.capabilities
@@ -39,6 +41,7 @@ class Snapshot:
                 "secrets": self.secrets,
                 "manifests": [[manifest.origin, manifest.obj] for manifest in self.render.manifests],
                 "hooks": [[hook.origin, hook.obj] for hook in self.render.hooks],
+                **({"namespace": self.namespace} if self.namespace else {}),
             }
         )
 
@@ -60,6 +63,7 @@ class Snapshot:
                 stored["isUpgrade"],
                 tuple(stored["secrets"]),
                 stored["salt"],
+                stored.get("namespace", ""),
             )
         except (ValueError, KeyError, TypeError):
             return None

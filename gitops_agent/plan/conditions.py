@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from gitops_agent.model.changes import WRITES, Action, Change, Outcome, count, tally
+from gitops_agent.model.changes import WRITES, Action, Change, Outcome, count
+from gitops_agent.model.drift import Drift
 from gitops_agent.model.errors import OutageError, Reason
 from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.plan import history
 
 _LONGEST_MESSAGE = 2000
 _HELD_SHOWN = 100
-_HISTORY = 10
+_DRIFT_SHOWN = 20
 
 _Row = tuple[bool | None, Reason, str]
 
 
-def processing(old: Obj, generation: int, revision: str, now: datetime, waiting: str = "") -> Obj:
+def processing(old: Obj, generation: int, revision: str, now: datetime, waiting: str = "", back_to: str = "") -> Obj:
     serving = _serving(old)
     busy = (Reason.SYNCING, f"Syncing {revision}" if revision else "Fetching")
+    busy = (Reason.SYNCING, f"Rolling back to {back_to}") if back_to else busy
     busy = (Reason.DEPENDENCY_NOT_READY, waiting) if waiting else busy
     rows = {
         "Ready": (False if waiting else None, *busy),
@@ -44,25 +47,60 @@ def deleting(old: Obj, generation: int, message: str, changes: Sequence[Change],
     return _status(old, "Deleting", generation, "", rows, now) | {"heldDeletions": _held(changes)}
 
 
-def finished(old: Obj, generation: int, outcome: Outcome, still_held: Sequence[Change], now: datetime) -> Obj:
-    """`still_held` outlasts a sync that failed before it came to pruning."""
-    rows = _failure(old, outcome) if outcome.error else _success(outcome)
-    status = _status(old, outcome.state, generation, outcome.revision, rows, now)
-    if not outcome.error:
+def finished(
+    old: Obj, generation: int, outcome: Outcome, still_held: Sequence[Change], now: datetime, facts: Obj | None = None
+) -> Obj:
+    """`still_held` outlasts a sync that failed before it came to pruning. `facts` go into the history."""
+    rollback = outcome.rollback
+    rows = _rolled_back(outcome) if rollback else _failure(old, outcome) if outcome.error else _success(old, outcome)
+    status = _status(old, outcome.state, generation, "" if rollback else outcome.revision, rows, now)
+    if rollback:
+        status |= {"lastAppliedRevision": rollback.revision, "rollback": rollback.as_status()}
+    elif not outcome.error:
         status["lastAppliedRevision"] = outcome.revision
-    return status | {"heldDeletions": _held(still_held), "history": _history(old, outcome, now)}
+    snapshot = {"snapshot": old["snapshotDigest"]} if not outcome.error and old.get("snapshotDigest") else {}
+    entries = history.with_outcome(old, outcome, snapshot | (facts or {}), stamp(now))
+    return status | {"heldDeletions": _held(still_held), "history": entries}
+
+
+def with_drift(old: Obj, found: Sequence[Drift], now: datetime, *, complete: bool) -> Obj:
+    """Reports stay while their drift does, which only a `complete` look can tell. Corrections stay for a while."""
+    known: list[Obj] = old.get("drift") or []
+    entries = []
+    for drift in sorted(found, key=lambda each: each.ref)[:_DRIFT_SHOWN]:
+        fields = [{key: value for key, value in each._asdict().items() if value} for each in drift.fields[:10]]
+        action = "Corrected" if drift.corrected else "Reported"
+        entry = {**drift.ref._asdict(), "action": action, "message": shorten(drift.message, 500), "fields": fields}
+        same = (each for each in known if not drift.corrected and entry.items() <= each.items())
+        entries.append(next(same, entry | {"time": stamp(now)}))
+    told = {(_ref(entry), entry["message"]) for entry in entries}
+    for entry in known:
+        over = entry["action"] == "Reported" and (complete or any(drift.ref == _ref(entry) for drift in found))
+        entries += [] if over or (_ref(entry), entry["message"]) in told else [entry]
+    entries.sort(key=lambda entry: (entry["action"] == "Reported", entry["time"]), reverse=True)
+    rest = {key: value for key, value in old.items() if key != "drift"}
+    return rest | {"drift": entries[:_DRIFT_SHOWN]} if entries else rest
+
+
+def reported_drift(status: Obj) -> dict[Ref, str]:
+    return {_ref(entry): entry["message"] for entry in status.get("drift") or [] if entry["action"] == "Reported"}
 
 
 def success_message(revision: str, changes: Sequence[Change], warnings: Sequence[str]) -> str:
     """The same for every sync of one revision, so that a sync without news writes no status."""
-    return "; ".join(filter(None, [f"Applied {revision}", _held_message(changes), *warnings]))
+    return "; ".join([f"Applied {revision}", *remarks(changes, warnings)])
+
+
+def remarks(changes: Sequence[Change], warnings: Sequence[str]) -> list[str]:
+    return list(filter(None, [_held_message(changes), *warnings]))
 
 
 def held_in(status: Obj) -> list[Change]:
-    return [
-        Change(Ref(*(held.get(part, "") for part in Ref._fields)), Action.HELD, held["reason"])
-        for held in status.get("heldDeletions") or []
-    ]
+    return [Change(_ref(held), Action.HELD, held["reason"]) for held in status.get("heldDeletions") or []]
+
+
+def stamp(now: datetime) -> str:
+    return f"{now:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def shorten(message: str, longest: int = _LONGEST_MESSAGE) -> str:
@@ -71,12 +109,30 @@ def shorten(message: str, longest: int = _LONGEST_MESSAGE) -> str:
     return f"{message[:longest]}… ({len(message) - longest:,} more characters in the agent's output)"
 
 
-def _success(outcome: Outcome) -> dict[str, _Row]:
+def _ref(entry: Obj) -> Ref:
+    return Ref(*(entry.get(part, "") for part in Ref._fields))
+
+
+def _rolled_back(outcome: Outcome) -> dict[str, _Row]:
+    """A rollback that a person asked for is a success. One that a failure led to is not."""
+    assert outcome.rollback
+    why = (Reason.ROLLED_BACK, outcome.message)
+    return {
+        "Ready": (not outcome.error, *why),
+        "Stalled": (bool(outcome.error), *why),
+        "Available": (True, Reason.SYNCED, f"Applied {outcome.rollback.revision}"),
+        "Progressing": (False, *why),
+        "Degraded": (True, *why),
+    }
+
+
+def _success(old: Obj, outcome: Outcome) -> dict[str, _Row]:
     fine = (Reason.SYNCED, f"Applied {outcome.revision}")
+    drift = [f"{ref} has drifted: {message}" for ref, message in reported_drift(old).items()]
     degraded: _Row = (False, *fine)
-    if outcome.held or outcome.warnings:
-        reason = Reason.DELETIONS_HELD if outcome.held else Reason.PRUNE_INCOMPLETE
-        degraded = (True, reason, "; ".join(filter(None, [_held_message(outcome.changes), *outcome.warnings])))
+    if problems := "; ".join([*remarks(outcome.changes, outcome.warnings), *drift]):
+        reason = Reason.PRUNE_INCOMPLETE if outcome.warnings else Reason.DRIFT_DETECTED
+        degraded = (True, Reason.DELETIONS_HELD if outcome.held else reason, problems)
     return {
         "Ready": (True, Reason.SYNCED, outcome.message),
         "Stalled": (False, *fine),
@@ -122,7 +178,7 @@ def _status(old: Obj, state: str, generation: int, revision: str, rows: dict[str
                 "reason": reason.value,
                 "message": shorten(message),
                 "observedGeneration": generation,
-                "lastTransitionTime": since.get((name, value), _stamp(now)),
+                "lastTransitionTime": since.get((name, value), stamp(now)),
             }
         )
     attempted = {"lastAttemptedRevision": revision} if revision else {}
@@ -138,23 +194,3 @@ def _held_message(changes: Sequence[Change]) -> str:
     held = sorted(change.ref for change in changes if change.action is Action.HELD)
     names = ", ".join(map(str, held[:3])) + (", …" if len(held) > 3 else "")
     return f"{count(len(held), 'deletion')} held for `agent approve` ({names})" if held else ""
-
-
-def _history(old: Obj, outcome: Outcome, now: datetime) -> list[Obj]:
-    """Only news is added: another revision, another outcome, or a successful sync that wrote something."""
-    history: list[Obj] = old.get("history") or []
-    attempt = {
-        "revision": outcome.revision,
-        "outcome": "Failed" if outcome.error else "Succeeded",
-        "reason": (outcome.error.reason if outcome.error else Reason.SYNCED).value,
-    }
-    repeated = bool(history) and attempt.items() <= history[0].items()
-    wrote = not outcome.error and any(change.action in WRITES for change in outcome.changes)
-    if not outcome.revision or (repeated and not wrote):
-        return history
-    snapshot = {"snapshot": old["snapshotDigest"]} if not outcome.error and old.get("snapshotDigest") else {}
-    return [{**attempt, "time": _stamp(now), "changes": tally(outcome.changes), **snapshot}, *history][:_HISTORY]
-
-
-def _stamp(now: datetime) -> str:
-    return f"{now:%Y-%m-%dT%H:%M:%SZ}"

@@ -48,14 +48,20 @@ def extract(value: Any, tree: Obj) -> Any:
     return [_list_keys(step) | extract(value[i], tree[step]) if step[0] == "k" else value[i] for i, step in found]
 
 
+def value_at(obj: Obj, path: Path) -> Any:
+    """None where there is no such field."""
+    node: Any = obj
+    for step in path:
+        key = _child(node, step)
+        node = None if key is None else node[key]
+    return node
+
+
 def remove(obj: Obj, unwanted: Set[Path], wanted: Set[Path]) -> None:
     """Take the unwanted fields out of `obj`, except those with something wanted in them."""
     needed = {path[:length] for path in wanted for length in range(1, len(path) + 1)}
     for path in sorted(unwanted - needed, reverse=True):
-        node: Any = obj
-        for step in path[:-1]:
-            key = _child(node, step)
-            node = None if key is None else node[key]
+        node = value_at(obj, path[:-1])
         if (key := _child(node, path[-1])) is not None:
             del node[key]
 

@@ -26,6 +26,8 @@ class Event(StrEnum):
     POST_UPGRADE = "post-upgrade"
     PRE_DELETE = "pre-delete"
     POST_DELETE = "post-delete"
+    PRE_ROLLBACK = "pre-rollback"
+    POST_ROLLBACK = "post-rollback"
     SYNC = "sync"
 
 
@@ -69,7 +71,7 @@ def unsupported(manifests: Sequence[Manifest]) -> Iterator[str]:
         if _is_source(manifest.obj):
             yield f"the hook in {manifest.origin} is not run: a Source cannot be a hook"
         for word in _words(manifest.obj, _HELM):
-            if word not in list(Event) and not word.startswith("test") and not word.endswith("-rollback"):
+            if word not in list(Event) and not word.startswith("test"):
                 yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"
         for word in _words(manifest.obj, _ARGO):
             if word not in _ARGO_EVENTS and word != "skip":

@@ -13,6 +13,7 @@ from gitops_agent.plan.desired import Desired, desired_objects
 from gitops_agent.plan.intent import Intent, failure, position
 from gitops_agent.plan.order import Rank, rank, waves
 from gitops_agent.reconcile.children import announce
+from gitops_agent.reconcile.drift import note_correction
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import validate
@@ -182,5 +183,6 @@ class _Application:
         self.done[ref] = intent
         if intent.entry:
             job.ledger.record.entries[ref] = intent.entry
-        job.report(Change(ref, intent.action, intent.note))
+        job.report(change := Change(ref, intent.action, intent.note))
+        note_correction(job, change)
         job.progress(1)

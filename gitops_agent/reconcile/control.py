@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from gitops_agent.cluster.events import emit
 from gitops_agent.model.changes import Change
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import Source, SourceId
@@ -26,6 +27,7 @@ class Control:
 
     def __init__(self, turn: Turn | None = None) -> None:
         self._turn = turn
+        self._job: Job | None = None
         self.wake = threading.Event()
         """Set to cut a pause short."""
 
@@ -43,6 +45,7 @@ class Control:
 
     def started(self, job: "Job") -> None:
         """The Source's spec is valid."""
+        self._job = job
 
     def already_done(self, inputs: str) -> bool:
         """Whether the cluster is known to match these inputs. May raise the error that they led to before."""
@@ -58,6 +61,10 @@ class Control:
 
     def repaired(self, change: Change) -> None:
         """Drift was corrected. The note says what it was."""
+        if job := self._job:
+            emit(
+                job.run.cluster, job.source.obj, "DriftRepaired", f"Repaired {change.ref}: {change.note}", warning=False
+            )
 
     def postponed(self, ref: Ref, until: datetime | None) -> None:
         """Drift was left: the object is paused until then, or its repair failed."""

@@ -40,6 +40,8 @@ def _why_not(job: Job, dependency: SourceId) -> str:
     if why := graph.why_not_ready(obj):
         return why
     assert obj
+    if rollback := dig(obj, "status", "rollback"):
+        return f"was rolled back to {rollback['to']}"
     if (newest := _newest(job, obj)) and newest != dig(obj, "status", "lastAppliedRevision"):
         job.control.behind(dependency, newest)
         return "has not applied its newest revision"

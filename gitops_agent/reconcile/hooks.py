@@ -30,12 +30,15 @@ class Hooks:
         if self._release.name != snapshot.release:
             # With the record gone, the status still says whether this revision was through.
             through = not self._release.name and dig(job.source.obj, "status", "lastAppliedRevision") == job.revision
-            self._release = Release(snapshot.release, snapshot.is_upgrade, finished=through)
-        upgrade = self._release.is_upgrade
-        self._pre, self._post = (
-            (Event.PRE_UPGRADE, Event.POST_UPGRADE) if upgrade else (Event.PRE_INSTALL, Event.POST_INSTALL)
-        )
-        events = () if self._release.finished else (self._pre, Event.SYNC, self._post)
+            self._release = Release(snapshot.release, snapshot.is_upgrade, finished=through and not job.rollback)
+        if job.rollback:
+            due = (Event.PRE_ROLLBACK, Event.POST_ROLLBACK)
+        elif self._release.is_upgrade:
+            due = (Event.PRE_UPGRADE, Event.POST_UPGRADE)
+        else:
+            due = (Event.PRE_INSTALL, Event.POST_INSTALL)
+        self._pre, self._post = due
+        events = () if self._release.finished else due if job.rollback else (self._pre, Event.SYNC, self._post)
         self._due = {event: self._hooks(event) for event in events if event not in self._release.done}
         job.notices += unsupported(snapshot.render.hooks) if events else ()
 

@@ -8,12 +8,17 @@ from typing import Any, TypeVar
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.changes import Change
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.drift import Drift
 from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.source import SOURCE, Source
 from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plugins.calls import Plugins
 from gitops_agent.reconcile.control import Control, Superseded
 from gitops_agent.reconcile.ledger import Ledger
+from gitops_agent.reconcile.plugin_cluster import with_plugins
 from gitops_agent.reconcile.run import Run
 
 T = TypeVar("T")
@@ -34,6 +39,14 @@ class Job:
         self.revision = ""
         self.inputs = ""
         """The digest of what is rendered, once that is known."""
+        self.artifact: Artifact | None = None
+        self.rollback: Rollback | None = None
+        """Set while the sync goes to an earlier snapshot, or stays at one."""
+        self.applied_snapshot = ""
+        """Its digest, from the moment that the cluster may hold some of it."""
+        self.drift: dict[Ref, Drift] = {}
+        self.compared = False
+        """Every object has been looked at, so `drift` is all there is."""
         self.changes: dict[Ref, Change] = {}
         self.warnings: list[str] = []
         self.notices: list[str] = []
@@ -42,14 +55,22 @@ class Job:
         """Something is left to do that no watch would tell of."""
         self.due: datetime | None = None
         """When the next sync is needed, even if nothing changes."""
+        self.plugins = Plugins(self.source)
+        self._certain: set[Ref] = set()
         self._ledger: Ledger | None = None
         self._cluster: Cluster | None = None
 
     @property
     def cluster(self) -> Cluster:
         """Where the objects go, as the Source's own identity. The agent's records are in `run.cluster`."""
-        self._cluster = self._cluster or self.run.targets.target(self.source, self.run.inputs.reader(self.source))
+        if self._cluster is None:
+            target = self.run.targets.target(self.source, self.run.inputs.reader(self.source))
+            self._cluster = with_plugins(target, self.plugins)
         return self._cluster
+
+    def bypass_plugins(self) -> None:
+        """From here on, no plugin is told of this job's reads and writes."""
+        self._cluster = self.run.targets.target(self.source, self.run.inputs.reader(self.source))
 
     @property
     def ledger(self) -> Ledger:
@@ -77,8 +98,12 @@ class Job:
     def progress(self, done: int, detail: str = "") -> None:
         self.run.observer.progress(self.source.id, done, detail)
 
-    def report(self, change: Change) -> None:
-        self.changes[change.ref] = change
+    def report(self, change: Change, *, final: bool = False) -> None:
+        """A `final` report stands, whatever the failing sync goes on to say of the objects that it did not finish."""
+        if change.ref not in self._certain:
+            self.changes[change.ref] = change
+        if final:
+            self._certain.add(change.ref)
 
     def check(self) -> None:
         """Called before each write and during each wait."""

@@ -88,6 +88,7 @@ class Ledger:
     def forget(self, ref: Ref) -> None:
         for table in (self.record.entries, self.record.holds, self.record.heirs, self.record.kept):
             table.pop(ref, None)
+        self.record.adopted.discard(ref)
 
     def save(self) -> None:
         if self.complete and (data := self.record.encode()) != self._stored:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from gitops_agent.model.catalog import Catalog
 from gitops_agent.model.changes import Outcome
-from gitops_agent.model.content import Artifact
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.objects import GroupKind, Obj, dig
@@ -20,11 +19,19 @@ from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_inval
 from gitops_agent.reconcile.certificates import Certificates
 from gitops_agent.reconcile.control import Control, Superseded
 from gitops_agent.reconcile.dependencies import refuse_cycle, require_dependencies
+from gitops_agent.reconcile.drift import with_drift_policy
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import plan_apply
 from gitops_agent.reconcile.pruning import note_rendered, prune
-from gitops_agent.reconcile.rendering import current_render
+from gitops_agent.reconcile.rendering import concealed, current_render
+from gitops_agent.reconcile.rollback import (
+    begin_automatic,
+    begin_requested,
+    earlier_snapshot,
+    resume_or_stay,
+    without_others_objects,
+)
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.survey import take_survey
@@ -62,17 +69,37 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
 
 
 def _sync(job: Job, status: Status) -> None:
-    """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
     _check_spec(job)
     with status.fetching():
-        artifact = _fetch(job)
-        require_dependencies(job)
-        if job.control.already_done(job.inputs):
-            return
-        job.stage("render")
-        job.cluster.rediscover(_DISCOVERY_AGE)
-        snapshot = current_render(job, artifact)
+        snapshot = concealed(earlier_snapshot(job)) if begin_requested(job) else _fetch_and_render(job)
+    try:
+        if snapshot:
+            _reconcile(job, status, snapshot)
+    except AgentError as error:
+        if not begin_automatic(job, error):
+            raise
+        job.stage("roll back")
+        _reconcile(job, status, concealed(earlier_snapshot(job)))
 
+
+def _fetch_and_render(job: Job) -> Snapshot | None:
+    """None if the cluster is known to match already."""
+    job.stage("fetch")
+    job.artifact = artifact = job.run.inputs.fetch(job.source)
+    job.revision, job.inputs = artifact.revision, job.run.inputs.digest(job.source, artifact)
+    if dig(job.source.obj, "status", "rollback"):
+        resume_or_stay(job, job.revision, job.inputs)
+    if not job.rollback:
+        require_dependencies(job)
+    if job.control.already_done(job.inputs):
+        return None
+    job.stage("render")
+    job.cluster.rediscover(_DISCOVERY_AGE)
+    return current_render(job, artifact)
+
+
+def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
+    """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
     catalog = _catalog_for(job, snapshot)
     certificates = Certificates(job, desired_objects(snapshot.render.manifests, job.source, catalog))
     desired = certificates.desired
@@ -80,7 +107,8 @@ def _sync(job: Job, status: Status) -> None:
     hooks = Hooks(job, snapshot, rendered)
 
     survey = take_survey(job, rendered)
-    intents = plan_apply(job, desired, survey, hooks.pending)
+    intents = without_others_objects(job, plan_apply(job, desired, survey, hooks.pending))
+    intents, job.compared = [with_drift_policy(job, intent) for intent in intents], True
     refuse_invalid(job, intents)
     hooks.validate()
 
@@ -108,14 +136,6 @@ def _check_spec(job: Job) -> None:
         raise PermanentError(Reason.LIMIT_EXCEEDED, message)
 
 
-def _fetch(job: Job) -> Artifact:
-    job.stage("fetch")
-    artifact = job.run.inputs.fetch(job.source)
-    job.revision = artifact.revision
-    job.inputs = job.run.inputs.digest(job.source, artifact)
-    return artifact
-
-
 def _catalog_for(job: Job, snapshot: Snapshot) -> Catalog:
     """A kind that seems unknown may have been installed since the cluster was last asked."""
     catalog, kinds = job.cluster.catalog, {(m.obj["apiVersion"], m.obj["kind"]) for m in snapshot.render.manifests}
@@ -127,10 +147,11 @@ def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence
     """Objects are recorded before they are applied, so that a crash leaks none."""
     job.check()
     job.ledger.keep_snapshot(snapshot)
+    job.applied_snapshot = job.ledger.snapshot_digest
     hooks.begin()
     note_rendered(job, intents)
     announced = [intent.item.ref for intent in intents if intent.writes]
     job.ledger.announce(announced)
-    if writes := bool(announced or hooks.pending):
+    if (writes := bool(announced or hooks.pending)) or job.rollback:
         job.ledger.save()
     status.applying(job, writes=writes)

@@ -24,6 +24,8 @@ def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
     record = job.ledger.record
     for intent in intents:
         ref = intent.item.ref
+        if intent.live and intent.writes and record.size and ref not in record.entries:
+            record.adopted.add(ref)
         record.holds.pop(ref, None)
         record.heirs.pop(ref, None)
         record.kept.pop(ref, None)
@@ -81,6 +83,8 @@ def as_leftover(job: Job, live: Obj) -> Leftover:
         keep = keep or "spec.createNamespace"
     if ref == source_ref(job.source.id) and job.is_child(ref):
         keep = keep or "being this Source itself"
+    if job.rollback and ref in job.ledger.record.adopted:
+        keep = keep or "the rollback, since it was there before this Source rendered it"
     meta = live["metadata"]
     return Leftover(ref, meta["uid"], replace(markers, keep=keep), terminating=bool(meta.get("deletionTimestamp")))
 

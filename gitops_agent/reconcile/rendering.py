@@ -10,13 +10,19 @@ from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.plan import generated
 from gitops_agent.plan.desired import desired_objects, secret_values
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rollback import earlier_snapshot, resume_or_stay
 from gitops_agent.render.renderer import render
 from gitops_agent.system.redaction import conceal, concealed_in
 
 
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
     inputs = job.inputs or job.run.inputs.digest(job.source, artifact)
-    snapshot = _Renderer(job, artifact, inputs).current()
+    resume_or_stay(job, artifact.revision, inputs)
+    return concealed(earlier_snapshot(job) if job.rollback else _Renderer(job, artifact, inputs).current())
+
+
+def concealed(snapshot: Snapshot) -> Snapshot:
+    conceal(*snapshot.secrets)
     conceal_secrets([manifest.obj for manifest in (*snapshot.render.manifests, *snapshot.render.hooks)])
     return snapshot
 
@@ -100,7 +106,8 @@ class _Renderer:
         result = render(self._artifact.root, job.source, context)
         objects = (each.obj for each in (*result.manifests, *result.hooks) if each.obj["kind"] != "Secret")
         hidden = concealed_in(objects) if any(ref.kind == "Secret" for ref in job.source.references) else ()
-        return Snapshot(self._inputs, release, result, told[0] if told else None, is_upgrade, hidden)
+        asked = told[0] if told else None
+        return Snapshot(self._inputs, release, result, asked, is_upgrade, hidden, namespace=job.source.target_namespace)
 
     def _capabilities(self) -> Capabilities:
         """A group that is not answering counts as it did last time, or the objects that it guards would be pruned."""

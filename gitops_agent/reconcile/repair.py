@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable
 from gitops_agent.model.changes import Change
 from gitops_agent.model.objects import Ref
 from gitops_agent.model.record import Entry
-from gitops_agent.plan import drift
+from gitops_agent.plan.conditions import reported_drift
 from gitops_agent.plan.desired import Desired, desired_objects, manifests_of
 from gitops_agent.plan.evidence import applied_for
 from gitops_agent.plan.intent import Intent, position
 from gitops_agent.plan.order import waves
+from gitops_agent.reconcile.drift import note_correction, with_drift_policy
 from gitops_agent.reconcile.examine import examine
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import conceal_secrets
@@ -41,7 +42,7 @@ def repair(job: Job, items: Iterable[Desired]) -> bool:
         if result.entry:
             job.ledger.record.entries[ref] = result.entry
         if result.writes:
-            job.control.repaired(Change(ref, result.action, drift.explain(intent)))
+            note_correction(job, Change(ref, result.action))
         elif result.failed or result.paused_until:
             job.control.postponed(ref, result.paused_until)
         return not result.failed
@@ -52,7 +53,10 @@ def repair(job: Job, items: Iterable[Desired]) -> bool:
         return owner in (None, job.source.owner) or (owner is not None and owner.source not in job.run.sources)
 
     intents = job.each(lambda item: examine(job, item), items)
-    whole = all(map(is_ours, intents))
-    for group in (group for wave in waves(filter(is_ours, intents), position) for group in wave):
+    ours = [with_drift_policy(job, intent) for intent in intents if is_ours(intent)]
+    # A report, or the end of one, changes the conditions.
+    reports = job.spec.drift == "Report" and bool(job.drift or reported_drift(job.source.obj.get("status") or {}))
+    whole = len(ours) == len(intents) and not reports
+    for group in (group for wave in waves(ours, position) for group in wave):
         whole &= all(job.each(restore, group))
     return whole

@@ -12,12 +12,15 @@ from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import REPORT_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.markers import REPORT_REQUESTED, ROLLBACK_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, annotations, dig
 from gitops_agent.model.report import REPORT, encode_report
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import conditions
+from gitops_agent.reconcile.drift import drift_to_record
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.outcome import outcome_of as outcome_of
+from gitops_agent.reconcile.rollback import open_rollback_request
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.redaction import redact
 
@@ -55,8 +58,11 @@ class Status:
     def applying(self, job: Job, *, writes: bool) -> None:
         status = self._current | _digests(job)
         writes |= self._current.get("observedGeneration") != self._generation
+        if not job.rollback:
+            status.pop("rollback", None)
         if writes or job.revision != self._current.get("lastAttemptedRevision"):
-            status = conditions.processing(status, self._generation, job.revision, datetime.now(UTC))
+            back_to = job.rollback.revision if job.rollback else ""
+            status = conditions.processing(status, self._generation, job.revision, datetime.now(UTC), back_to=back_to)
         if writes or status.get("snapshotDigest") != self._current.get("snapshotDigest"):
             self._write(status)
             for notice in job.notices:
@@ -74,16 +80,21 @@ class Status:
 
     def keep_record(self, job: Job) -> None:
         job.ledger.save()
-        self._write(self._current | _digests(job))
+        handled = self._handled_rollback(job, None) if job.applied_snapshot else {}
+        self._write(_with_drift(self._current, job) | _digests(job) | handled)
 
     def end(self, job: Job | None, error: AgentError | None) -> Outcome:
         outcome = outcome_of(SourceId.of(self._obj), job, error)
         if self._run.preview or not self._run.may_write(outcome.source):
             return outcome
         status, held = self._current | self._handled(), conditions.held_in(self._current)
+        status |= self._handled_rollback(job, error)
         if job and job.has_ledger:
             outcome = _attempt(outcome, job.ledger.save)
-            status |= _digests(job)
+            status = _with_drift(status, job) | _digests(job)
+            if job.inputs and not job.rollback:
+                status.pop("rollback", None)
+            status |= {"lastAttemptedRevision": job.revision} if outcome.rollback else {}
             held = [Change(ref, Action.HELD, hold.reason) for ref, hold in job.ledger.unapproved_holds().items()]
         with contextlib.suppress(AgentError):  # Without a report, the command that asked reads the status.
             self._report(outcome)
@@ -93,14 +104,21 @@ class Status:
             outcome = replace(outcome, standing="Processing")
             status = conditions.processing(status, self._generation, outcome.revision, now, outcome.message)
         else:
-            status = conditions.finished(
-                status, self._generation, outcome, held if outcome.error else outcome.changes, now
-            )
+            still_held = held if outcome.error else outcome.changes
+            status = conditions.finished(status, self._generation, outcome, still_held, now, _facts(job))
         return _attempt(outcome, lambda: self._write(status))
 
     def _handled(self) -> Obj:
         request = annotations(self._obj).get(SYNC_REQUESTED)
         return {"lastHandledSyncRequest": request[:256]} if request else {}
+
+    def _handled_rollback(self, job: Job | None, error: AgentError | None) -> Obj:
+        """A request stays open until the rollback is on record, or cannot be done."""
+        request = annotations(self._obj).get(ROLLBACK_REQUESTED)
+        hindered = error and not error.permanent and not (job and job.applied_snapshot)
+        if not request or (hindered and open_rollback_request(self._obj)):
+            return {}
+        return {"lastHandledRollbackRequest": request[:512]}
 
     def _report(self, outcome: Outcome) -> None:
         if self._run.finalized and (request := wanted_with_sync(self._obj, REPORT_REQUESTED)):
@@ -118,6 +136,10 @@ class Status:
             raise
         self._current = status
         self._run.status_changed(before, after)
+        for ref, message in (
+            conditions.reported_drift(status).items() - conditions.reported_drift(before["status"]).items()
+        ):
+            emit(self._run.cluster, self._obj, Reason.DRIFT_DETECTED, f"{ref} has drifted: {message}", warning=True)
 
 
 def _attempt(outcome: Outcome, keep: Callable[[], None]) -> Outcome:
@@ -127,7 +149,7 @@ def _attempt(outcome: Outcome, keep: Callable[[], None]) -> Outcome:
     except AgentError as failure:
         if not outcome.error:
             message = redact(f"{outcome.message}, but cannot record that: {failure.message}")
-            return replace(outcome, error=failure, message=message)
+            return replace(outcome, error=failure, message=message, rollback=None)
     return outcome
 
 
@@ -150,12 +172,15 @@ def wanted_with_sync(obj: Obj, annotation: str) -> str:
     return request if annotations(obj).get(annotation) == request else ""
 
 
-def outcome_of(source: SourceId, job: Job | None, error: AgentError | None) -> Outcome:
-    revision, warnings = (job.revision, tuple(map(redact, job.warnings))) if job else ("", ())
-    changes = tuple(replace(c, note=redact(c.note)) if c.note else c for c in (job.changes.values() if job else ()))
-    message = redact(error.message) if error else conditions.success_message(revision, changes, warnings)
-    notices, hooks = (tuple(map(redact, job.notices)), tuple(job.hooks)) if job else ((), ())
-    return Outcome(source, revision, changes, message, error, warnings, notices, hooks)
+def _with_drift(status: Obj, job: Job) -> Obj:
+    return conditions.with_drift(status, drift_to_record(job), datetime.now(UTC), complete=job.compared)
+
+
+def _facts(job: Job | None) -> Obj:
+    """What the history tells of an attempt, besides its outcome."""
+    commit = {"subject": job.artifact.subject, "author": job.artifact.author} if job and job.artifact else {}
+    snapshot = {"snapshot": job.applied_snapshot} if job and not job.rollback else {}
+    return {key: redact(text) for key, text in (commit | snapshot).items() if text}
 
 
 def _digests(job: Job) -> Obj:

@@ -30,6 +30,13 @@ def test_record_1():
     )
 
 
+def test_record_1_with_its_optional_keys():
+    record = Record.decode((STORED / "record-1-rolled-back.json").read_bytes())
+    assert record.adopted == {SETTINGS} and Record.decode(record.encode()) == record
+    assert (record.rollback.revision, record.rollback.bad_inputs) == ("main@sha1:1", ["inputs"])
+    assert record.rollback.automatic and record.rollback.changes == {"created": 1}
+
+
 def test_snapshot_1():
     snapshot = Snapshot.decode((STORED / "snapshot-1.json").read_bytes())
     (manifest,), (hook,) = snapshot.render.manifests, snapshot.render.hooks

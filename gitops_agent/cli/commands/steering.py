@@ -39,6 +39,26 @@ def approve(cluster: ClusterFlags, name: Name) -> int:
     return approve_holds(Session(cluster), name)
 
 
+def rollback(
+    cluster: ClusterFlags,
+    agent: AgentFlags,
+    machine: MachineFlags,
+    content: ContentFlags,
+    name: Name,
+    to: Annotated[
+        str | None,
+        Option(metavar="REVISION", help="One from `agent history`, or its hash.", show_default="the last good one"),
+    ] = None,
+    output: Format = Output.TEXT,
+) -> int:
+    """Apply an earlier render, and stay there until a commit changes the Source's files."""
+    from gitops_agent.cli.rollback import roll_back
+    from gitops_agent.cli.session import Session
+
+    with Session(cluster, machine, content, agent) as session:
+        return roll_back(session, name, to, output)
+
+
 def delete(
     cluster: ClusterFlags,
     agent: AgentFlags,
@@ -58,4 +78,4 @@ def delete(
         return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
 
 
-COMMANDS = (suspend, resume, approve, delete)
+COMMANDS = (suspend, resume, approve, rollback, delete)

@@ -1,0 +1,40 @@
+"""A Source's stay at an earlier snapshot."""
+
+from dataclasses import dataclass, field
+
+from gitops_agent.model.objects import Obj
+
+
+@dataclass(frozen=True)
+class Rollback:
+    snapshot: str
+    """The digest of the render to stay at."""
+    revision: str
+    bad_revision: str
+    bad_inputs: list[str]
+    """Digests of the inputs that are not tried again. A commit that leaves them as they are would fail alike."""
+    settings: str
+    """The digest of the spec at that time."""
+    time: str
+    unresolved: bool = False
+    """`bad_revision` was never applied, so its inputs are known only after the next fetch."""
+    request: str = ""
+    """The annotation that asked for it. Empty if it was automatic."""
+    reason: str = ""
+    cause: str = ""
+    changes: dict[str, int] = field(default_factory=dict)
+    """What the bad revision had done when it failed."""
+
+    @property
+    def automatic(self) -> bool:
+        return not self.request
+
+    @property
+    def message(self) -> str:
+        after = "is not tried again; a commit that changes this Source's files resumes syncing"
+        cause = f". It failed: {self.cause}" if self.cause else ""
+        return f"Rolled back to {self.revision}. {self.bad_revision} {after}{cause}"
+
+    def as_status(self) -> Obj:
+        cause = {"cause": self.cause} if self.cause else {}
+        return {"from": self.bad_revision, "to": self.revision, "automatic": self.automatic, "time": self.time, **cause}

@@ -1,0 +1,38 @@
+"""Tells drift from the rest of a plan, and has it corrected or only reported."""
+
+from dataclasses import replace
+
+from gitops_agent.model.changes import WRITES, Action, Change
+from gitops_agent.model.drift import Drift, FieldDrift
+from gitops_agent.model.record import Entry
+from gitops_agent.plan import drift, evidence
+from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.job import Job
+from gitops_agent.system.redaction import redact
+
+
+def with_drift_policy(job: Job, intent: Intent) -> Intent:
+    ref, entry = intent.item.ref, job.ledger.record.entries.get(intent.item.ref)
+    if not drift.is_drift(intent, entry, job.source.owner):
+        return intent
+    if job.spec.drift == "Report" and intent.live and not drift.is_visible(intent):
+        as_it_is = Entry(intent.item.digest, evidence.fingerprint(intent.live, owns_all=False))
+        return Intent(intent.item, Action.UNCHANGED, entry=as_it_is)
+    found = drift.describe(intent)
+    job.drift[ref] = found = replace(found, fields=tuple(FieldDrift(*map(redact, each)) for each in found.fields))
+    if job.spec.drift == "Correct":
+        return replace(intent, note="; ".join(filter(None, (f"drift: {found.message}", intent.note))))
+    note = f"drift, only reported: {found.message}"
+    return replace(intent, action=Action.SKIPPED, note=note, entry=entry if intent.live else None)
+
+
+def note_correction(job: Job, change: Change) -> None:
+    found = job.drift.get(change.ref)
+    if found and not found.corrected and change.action in WRITES:
+        job.drift[change.ref] = replace(found, corrected=True)
+        job.control.repaired(Change(change.ref, change.action, found.message))
+
+
+def drift_to_record(job: Job) -> list[Drift]:
+    """Drift whose correction failed shows in the sync's error."""
+    return [each for each in job.drift.values() if each.corrected or job.spec.drift == "Report"]

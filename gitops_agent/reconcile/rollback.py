@@ -1,0 +1,138 @@
+"""Decides when a Source goes back to an earlier snapshot, and for how long it stays there."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from gitops_agent.model.changes import Action, tally
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
+from gitops_agent.model.markers import ROLLBACK_REQUESTED
+from gitops_agent.model.objects import Obj, annotations, dig
+from gitops_agent.model.rollback import Rollback
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.plan.conditions import shorten, stamp
+from gitops_agent.plan.history import good_entries
+from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.job import Job
+from gitops_agent.system.redaction import redact
+
+# The revision's own fault, as opposed to an outage, an interruption or a deletion that is stuck.
+_CAUSES = (Reason.UNHEALTHY, Reason.APPLY_FAILED, Reason.INVALID_OBJECTS, Reason.HOOK_FAILED)
+_NO_CURE = {"suspend", "interval", "notify", "webhook", "drift", "depends_on"}
+
+
+def open_rollback_request(obj: Obj | None) -> str:
+    """Without a history it cannot be this Source's: it came back with a backup, or with a copy."""
+    request = annotations(obj).get(ROLLBACK_REQUESTED, "")[:512] if dig(obj, "status", "history") and obj else ""
+    return request if request != dig(obj, "status", "lastHandledRollbackRequest") else ""
+
+
+def begin_requested(job: Job) -> bool:
+    """It needs no remote, which may be the very thing that is broken."""
+    if job.run.preview or not (request := open_rollback_request(job.source.obj)):
+        return False
+    status, record = job.source.obj["status"], job.ledger.record
+    job.revision = status.get("lastAttemptedRevision", "")
+    if not (record.rollback and record.rollback.request == request):
+        digest, revision, *_ = [*request.split(), "", ""]
+        target = _stored(job, digest, revision)
+        newest, applied = status["history"][0], job.ledger.trusted_snapshot()
+        left = {*([applied.inputs] if applied else []), *(record.rollback.bad_inputs if record.rollback else [])}
+        unknown = newest["outcome"] == "Failed" and not newest.get("snapshot")
+        unknown &= status.get("observedGeneration") == job.source.obj["metadata"]["generation"]
+        inputs = sorted(left - {target.inputs})
+        record.rollback = Rollback(digest, revision, job.revision, inputs, _settings(job), _now(), unknown, request)
+    job.rollback = record.rollback
+    return True
+
+
+def begin_automatic(job: Job, error: AgentError) -> bool:
+    """Only if some of the failed render may be live, and there is a healthy one to go back to."""
+    good = good_entries(dig(job.source.obj, "status", "history", default=[]))
+    if not (job.spec.rollback and job.applied_snapshot and error.reason in _CAUSES) or job.rollback:
+        return False
+    if not good or good[0]["snapshot"] == job.applied_snapshot:
+        return False
+    try:
+        _stored(job, good[0]["snapshot"], good[0]["revision"])
+    except PermanentError as obstacle:
+        error.message += f"; it is not rolled back: {obstacle.message}"
+        return False
+    job.rollback = job.ledger.record.rollback = Rollback(
+        *(good[0]["snapshot"], good[0]["revision"], job.revision, [job.inputs], _settings(job), _now()),
+        reason=error.reason,
+        cause=shorten(redact(error.message), 1000),
+        changes=tally(job.changes.values()),
+    )
+    job.changes.clear()
+    return True
+
+
+def resume_or_stay(job: Job, revision: str, inputs: str) -> None:
+    """Sets `job.rollback` while what was fetched is what the Source went back from."""
+    record = job.ledger.record
+    if (rollback := record.rollback or _from_status(job)) is None:
+        return
+    same_spec = rollback.settings in ("", _settings(job))
+    if rollback.unresolved and revision != "local":
+        found = [inputs] if revision == rollback.bad_revision and same_spec else []
+        rollback = replace(rollback, bad_inputs=[*rollback.bad_inputs, *found], unresolved=False)
+    # A setting such as `force` or `timeout` may cure a failure. A person's decision stands whatever they are.
+    stays = inputs in rollback.bad_inputs and (same_spec or not rollback.automatic) and not job.refresh
+    job.rollback = record.rollback = rollback if stays else None
+
+
+def earlier_snapshot(job: Job) -> Snapshot:
+    assert job.rollback
+    return _stored(job, job.rollback.snapshot, job.rollback.revision)
+
+
+def without_others_objects(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+    """What has moved to another Source since then stays there, and does not stop a rollback."""
+    return [
+        Intent(each.item, Action.SKIPPED, "another Source has it now")
+        if job.rollback and each.failed and each.reason is Reason.OWNERSHIP_CONFLICT
+        else each
+        for each in intents
+    ]
+
+
+def failure_of(rollback: Rollback, error: AgentError) -> AgentError:
+    if error.reason in (Reason.INTERRUPTED, Reason.ROLLED_BACK, Reason.ROLLBACK_FAILED):
+        return error
+    cause = f". {rollback.bad_revision} had failed: {rollback.cause}" if rollback.cause else ""
+    message = f"cannot roll back to {rollback.revision}: {error.message}{cause}"
+    return (PermanentError if error.permanent else TemporaryError)(Reason.ROLLBACK_FAILED, message)
+
+
+def _stored(job: Job, digest: str, revision: str) -> Snapshot:
+    """Only a snapshot that the status vouches for, as for any other."""
+    good = good_entries(dig(job.source.obj, "status", "history", default=[]))
+    vouched = any((entry["snapshot"], entry["revision"]) == (digest, revision) for entry in good)
+    if (snapshot := job.ledger.snapshot(digest) if vouched else None) is None:
+        problem = "is no longer stored" if vouched else "is not in the Source's history"
+        advice = "Commit a fix, or try the newest revision with `agent sync --once --refresh`"
+        raise PermanentError(Reason.ROLLBACK_FAILED, f"the render of {revision[:200]} {problem}. {advice}")
+    if snapshot.namespace not in ("", job.source.target_namespace):
+        message = f"{revision} was rendered for the namespace {snapshot.namespace}; change spec.targetNamespace back"
+        raise PermanentError(Reason.ROLLBACK_FAILED, message)
+    return snapshot
+
+
+def _from_status(job: Job) -> Rollback | None:
+    """For when the record has been lost."""
+    status = job.source.obj.get("status") or {}
+    if not (told := status.get("rollback")) or not job.ledger.lost:
+        return None
+    request, digest = "" if told.get("automatic") else "unknown", status.get("snapshotDigest", "")
+    return Rollback(digest, told["to"], told["from"], [], "", told["time"], True, request, cause=told.get("cause", ""))
+
+
+def _settings(job: Job) -> str:
+    spec = job.spec.model_dump_json(exclude=_NO_CURE, exclude_defaults=True)
+    return hashlib.sha256(spec.encode()).hexdigest()[:20]
+
+
+def _now() -> str:
+    return stamp(datetime.now(UTC))
