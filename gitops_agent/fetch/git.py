@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.caption import caption_of_commit, captioned
 from gitops_agent.fetch.credentials import Credentials
 from gitops_agent.fetch.git_command import GitCommand
 from gitops_agent.fetch.git_export import UNFETCHED
@@ -41,7 +42,8 @@ def fetch_git(job: Job, spec: GitSpec, remote: Address) -> Artifact:
         revision = f"sha1:{commit}"
     if job.trusted:
         job.once(("verified", remote, ref, commit, job.trusted), lambda: _verify(mirror, ref, commit))
-    return Artifact(_with_submodules(mirror, commit, 0) if spec.submodules else _files(mirror, commit), revision)
+    root = _with_submodules(mirror, commit, 0) if spec.submodules else _files(mirror, commit)
+    return captioned(job, root, revision, lambda: caption_of_commit(mirror.read_commit(commit)))
 
 
 def _mirror(job: Job, remote: Address, ref: str | None = None) -> Mirror:

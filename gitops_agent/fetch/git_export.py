@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
+from gitops_agent.fetch.caption import caption_of_commit, keep_caption
 from gitops_agent.fetch.git_command import GitCommand
 from gitops_agent.fetch.job import Job
 from gitops_agent.system.archives import TreeWriter
@@ -12,6 +13,7 @@ from gitops_agent.system.archives import TreeWriter
 UNFETCHED = ".gitops-agent-unfetched"
 _FOLDER, _SUBMODULE, _LINK, _EXECUTABLE = b"040000", b"160000", b"120000", b"100755"
 _LONGEST_LINK = 4095
+_CHUNK = 64 * 1024
 
 
 def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
@@ -27,15 +29,20 @@ def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
                 elif mode != _FOLDER:
                     files.append((mode, os.fsdecode(path)))
                     wanted.write(blob + b"\n")
+        wanted.write(f"{commit}\n".encode())  # Last, so that its caption takes no process of its own.
         wanted.seek(0)
         with git.stream("cat-file", "--batch", "--buffer", stdin=wanted) as out:
             for mode, name in files:
                 _write(tree, out, mode, name)
+            out.readline()
+            keep_caption(tree.root, caption_of_commit(out.read(_CHUNK)))
+            while out.read(_CHUNK):
+                pass
 
 
 def records(out: IO[bytes]) -> Iterator[bytes]:
     rest = b""
-    while chunk := out.read(64 * 1024):
+    while chunk := out.read(_CHUNK):
         *whole, rest = (rest + chunk).split(b"\0")
         yield from whole
 

@@ -47,7 +47,7 @@ def _from_registry(job: Job, http: Http, remote: Address, chart: str, wanted: Ve
     remote = replace(remote, url=f"{str(remote).rstrip('/')}/{chart}", path=f"{remote.path.rstrip('/')}/{chart}")
     registry = Registry(job, http, remote, insecure=insecure, field="helmRepo.url, with the chart's name added,")
     tag, digest = oci.resolve_range(registry, wanted)
-    return Artifact(oci.pull(job, registry, digest), f"{tag.replace('_', '+')}@{digest}")
+    return oci.pull_artifact(job, registry, digest, f"{tag.replace('_', '+')}@{digest}")
 
 
 def _from_index(job: Job, http: Http, remote: Address, chart: str, wanted: VersionRange, insecure: bool) -> Artifact:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from gitops_agent.fetch.address import Address, invalid
+from gitops_agent.fetch.caption import Caption, captioned
 from gitops_agent.fetch.http import Http
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
@@ -29,13 +30,21 @@ def fetch_oci(job: Job, spec: OciSpec, remote: Address, *, insecure: bool) -> Ar
         if spec.digest:
             if not re.fullmatch(DIGEST, spec.digest):
                 raise invalid("oci.digest", "must be sha256: and 64 hexadecimal digits")
-            return Artifact(pull(job, registry, spec.digest, spec.media_type), spec.digest)
+            return pull_artifact(job, registry, spec.digest, spec.digest, spec.media_type)
         if spec.semver:
             tag, digest = resolve_range(registry, parse_range(spec.semver, "oci.semver"))
         else:
             tag = (spec.tag or "latest").replace("+", "_")
             digest = resolve_tag(registry, tag)
-        return Artifact(pull(job, registry, digest, spec.media_type), f"{tag}@{digest}")
+        return pull_artifact(job, registry, digest, f"{tag}@{digest}", spec.media_type)
+
+
+def pull_artifact(job: Job, registry: Registry, digest: str, revision: str, media_type: str | None = None) -> Artifact:
+    def look_up() -> Caption:
+        manifest = registry.manifest(digest)  # The pull has just asked for it.
+        return Caption(manifest.about("description") or manifest.about("revision"), manifest.about("authors"))
+
+    return captioned(job, pull(job, registry, digest, media_type), revision, look_up)
 
 
 def resolve_tag(registry: Registry, tag: str) -> str:

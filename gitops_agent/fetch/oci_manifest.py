@@ -1,8 +1,11 @@
 """An OCI manifest, and which of its layers are content."""
 
 import re
+from typing import Any
 
 from pydantic import BaseModel, Field
+
+from gitops_agent.model.objects import dig
 
 DIGEST = r"sha256:[0-9a-f]{64}"
 MANIFEST_TYPES = (
@@ -14,6 +17,7 @@ MANIFEST_TYPES = (
 _CHART = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 _FLUX = "application/vnd.cncf.flux.content.v1.tar+gzip"
+_LONGEST_ANNOTATION = 4096
 _NOT_CONTENT = re.compile(r"signature|simplesigning|sigstore|provenance|in-toto|dsse|spdx|cyclonedx|\.oci\.empty\.")
 
 
@@ -38,6 +42,13 @@ class Manifest(BaseModel):
     config: Descriptor | None = None
     layers: list[Descriptor] | None = None
     manifests: list[Descriptor] | None = None
+    annotations: Any = None
+    """Only ever shown, so a malformed one is no reason to refuse the manifest."""
+
+    def about(self, name: str) -> str:
+        """One of the standard annotations."""
+        value = dig(self.annotations, f"org.opencontainers.image.{name}")
+        return value[:_LONGEST_ANNOTATION].strip().partition("\n")[0] if isinstance(value, str) else ""
 
     def is_chart(self, layer: Descriptor) -> bool:
         """Helm before 3.7 gave the layer a general media type."""
