@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -49,10 +50,23 @@ def print_json(value: Any) -> None:
 
 def print_table(rows: list[list[str]], indent: str = "") -> None:
     """Plain columns, as kubectl prints them. The first row is the heading."""
+    for number, line in enumerate(table_lines(rows)):
+        say(indent + line, "" if number else "bold")
+
+
+def table_lines(rows: list[list[str]]) -> list[str]:
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    for number, row in enumerate(rows):
-        line = "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        say(indent + line.rstrip(), "" if number else "bold")
+    return ["   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def age(stamp: str) -> str:
+    if not stamp:
+        return "-"
+    seconds = max(int((datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()), 0)
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
 
 
 @contextmanager

@@ -52,12 +52,17 @@ def _discover(transport: Transport) -> Catalog:
     return Catalog(resources, unavailable)
 
 
+def _resource(api_version: str, kind: str, plural: str, namespaced: bool, listed: Obj) -> Resource:
+    names = (listed.get("singularResource"), listed.get("singularName"), *(listed.get("shortNames") or ()))
+    return Resource(api_version, kind, plural, namespaced, frozenset(listed["verbs"] or ()), tuple(filter(None, names)))
+
+
 def _aggregated(answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
     for group in answer["items"]:
         for version in group.get("versions") or []:
             api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip("/")
             served = [
-                Resource(api_version, kind, each["resource"], each["scope"] == "Namespaced", frozenset(each["verbs"]))
+                _resource(api_version, kind, each["resource"], each["scope"] == "Namespaced", each)
                 for each in version.get("resources") or []
                 if (kind := (each.get("responseKind") or {}).get("kind")) and each.get("verbs")
             ]
@@ -74,7 +79,7 @@ def _one_by_one(transport: Transport, root: str, answer: Obj) -> Iterator[tuple[
             yield api_version, None
             continue
         served = [
-            Resource(api_version, each["kind"], each["name"], each["namespaced"], frozenset(each["verbs"] or ()))
+            _resource(api_version, each["kind"], each["name"], each["namespaced"], each)
             for each in listed
             if "/" not in each["name"]
         ]

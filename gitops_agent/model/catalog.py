@@ -13,6 +13,8 @@ class Resource:
     plural: str
     namespaced: bool
     verbs: frozenset[str] = frozenset()
+    aliases: tuple[str, ...] = ()
+    """Its singular and short names."""
 
     @property
     def group_kind(self) -> GroupKind:
@@ -30,3 +32,14 @@ class Catalog:
 
     def find(self, kind: GroupKind, api_version: str | None = None) -> Resource | None:
         return self._exact.get((api_version, kind.kind)) if api_version else self.kinds.get(kind)
+
+    def named(self, text: str) -> list[GroupKind]:
+        """As kubectl takes a kind: by its name, plural or short name, with `.group` or `.version.group` or neither."""
+        name, dot, place = text.lower().partition(".")
+        found = []
+        for each in self.resources:
+            group, _, version = each.api_version.rpartition("/")
+            fits = not dot or place in (group, f"{version}.{group}", f"{version}.{group}".rstrip("."))
+            if fits and name in (each.kind.lower(), each.plural, *each.aliases):
+                found.append(each.group_kind)
+        return list(dict.fromkeys(found))
