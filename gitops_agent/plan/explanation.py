@@ -151,7 +151,7 @@ def _unfinished(source: SourceId, obj: Obj) -> Step | None:
     if (rollback := status.get("rollback")) and (ready["status"] == "True" or reason == Reason.ROLLED_BACK):
         how = f"after it failed: {rollback.get('cause', '')}".rstrip(": ") if rollback.get("automatic") else "by hand"
         what = f"was rolled back to {rollback['to']} from {rollback['from']} {how}"
-        return _step(source, Reason.ROLLED_BACK, what, "Push a fix: the next commit resumes syncing")
+        return _step(source, Reason.ROLLED_BACK, what, "Push a fix: a commit that changes its files resumes syncing")
     if ready["status"] != "True":
         return _step(source, reason, f"failed ({reason}): {ready.get('message', '')}", _ADVICE.get(reason, _ELSE))
     return None
