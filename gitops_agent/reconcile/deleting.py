@@ -10,6 +10,7 @@ from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.plan import graph
 from gitops_agent.plan.order import Rank, deletion_order, is_built_in, rank
 from gitops_agent.plan.prune import Leftover
+from gitops_agent.plugins.failures import PluginError
 from gitops_agent.reconcile.children import child_id
 from gitops_agent.reconcile.job import Job
 
@@ -36,12 +37,11 @@ def delete_all(
             for item in group:
                 job.report(Change(item.ref, Action.SKIPPED, f"not deleted while {failed[0].ref} is still there"))
             continue
-        for item, change in zip(
-            group, job.each(lambda item: _delete(job, seen[item.ref], spare, tear_down), group), strict=True
-        ):
+        changes = job.each(lambda item: _delete_and_report(job, seen[item.ref], spare, tear_down), group)
+        for item, change in zip(group, changes, strict=True):
             if change is None:
                 lingering.append(item)
-            elif _finish(job, change).action is Action.FAILED:
+            elif change.action is Action.FAILED:
                 failed.append(change)
         later = {rank(each[0].ref) for each in groups[number + 1 :]}
         if later & {Rank.CUSTOM, Rank.WORKLOADS, Rank.DEFINITIONS} or (later and job.is_child(group[0].ref)):
@@ -74,16 +74,35 @@ def _delete_child(job: Job, live: Obj, tear_down: TearDown) -> Change | None:
         set_finalizer(job.run.cluster, live, present=True)
         return None
     job.cluster.delete(ref, uid=live["metadata"]["uid"], dry_run=True)  # The parent's own account must be allowed to.
+    whole = job.run.sources.get(child_id(ref), live)
+    job.plugins.tell("before_delete", whole)  # Its teardown deletes it as the agent, past the parent's plugins.
     outcome = tear_down(job, ref, False)
     for change in outcome.changes:
         if change.ref not in job.changes:
             job.report(change)
-    return Change(ref, Action.FAILED, outcome.message) if outcome.error or outcome.held else Change(ref, Action.DELETED)
+    if outcome.error or outcome.held:
+        return Change(ref, Action.FAILED, outcome.message)
+    job.notices += outcome.notices
+    job.plugins.tell("after_delete", whole)
+    return Change(ref, Action.DELETED)
 
 
 def _needs_operator(live: Obj) -> bool:
     finalizers = set(live["metadata"].get("finalizers") or ()) - _BUILT_IN_FINALIZERS
     return bool(finalizers) or not is_built_in(Ref.of(live).group_kind)
+
+
+def _delete_and_report(job: Job, live: Obj, spare: Callable[[Obj], str], tear_down: TearDown) -> Change | None:
+    """Each is reported at once, since a plugin may end the sync over another."""
+    try:
+        change = _delete(job, live, spare, tear_down)
+    except PluginError as error:
+        # It stays in the record until it is seen to have gone.
+        job.report(
+            Change(Ref.of(live), Action.DELETED if error.method == "after_delete" else Action.FAILED, str(error))
+        )
+        raise
+    return change and _finish(job, change)
 
 
 def _delete(job: Job, live: Obj, spare: Callable[[Obj], str], tear_down: TearDown) -> Change | None:

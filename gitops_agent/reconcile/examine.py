@@ -23,8 +23,8 @@ from gitops_agent.plan.intent import (
 )
 from gitops_agent.plan.takeover import Takeover, after_takeover, plan_takeover, replacement
 from gitops_agent.reconcile.children import escalation
-from gitops_agent.reconcile.claims import objection
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.ownership import reason_not_to_take
 
 
 def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
@@ -47,7 +47,7 @@ def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
             return Intent(item, Action.FAILED, why)
         return Intent(item, Action.CREATED, body=ignore.for_creation(request_body(item)))
     owner = evidence.applied_for(live)
-    if owner not in (None, job.source.owner) and (why := objection(job, item.ref, owner)):
+    if owner not in (None, job.source.owner) and (why := reason_not_to_take(job, item.ref, owner)):
         if is_chart_crd(item):
             return Intent(
                 item, Action.SKIPPED, f"left out: it is shared with Source {owner}, which looks after it", live=live
@@ -105,7 +105,7 @@ def _already_present(job: Job, item: Desired, live: Obj, entry: Entry | None) ->
     why = f"it exists, and is marked {APPLY}: if-not-present"
     if owner == job.source.owner:
         return Intent(item, Action.SKIPPED, why, entry=entry)
-    if evidence.is_original(live) and (owner is None or not objection(job, item.ref, owner)):
+    if evidence.is_original(live) and (owner is None or not reason_not_to_take(job, item.ref, owner)):
         labelled = live | {"metadata": live["metadata"] | {"labels": labels(live) | owner_labels(job.source.owner)}}
         return Intent(item, Action.CONFIGURED, "only its owner changes", item.obj, live, labelled, relabel=True)
     return Intent(item, Action.SKIPPED, why)

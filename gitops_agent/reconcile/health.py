@@ -10,6 +10,7 @@ from gitops_agent.plan.desired import desired_objects
 from gitops_agent.plan.health import HEALTHY, PVC, Health, judge
 from gitops_agent.plan.health_checks import Rules, compile_checks
 from gitops_agent.plan.intent import has_run
+from gitops_agent.plugins.failures import PluginError
 from gitops_agent.reconcile.children import child_health
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.survey import list_labelled, namespaces_by_kind
@@ -30,12 +31,18 @@ def current_health(job: Job) -> dict[Ref, Health]:
     ]
     desired = desired_objects(snapshot.render.manifests, job.source, catalog) if snapshot else []
     have_run = {item.ref for item in desired if has_run(item, job.ledger.record.entries.get(item.ref))}
-    live = read_objects(job, refs)
+    try:
+        live = read_objects(job, refs)
+    except PluginError as error:
+        return dict.fromkeys(refs, Health("failed", error.message))
     healths = {}
     for ref in refs:
         obj = live.get(ref)
-        health = health_of(job, obj, rules) if obj else HEALTHY if ref in have_run else Health("missing")
-        cause = root_cause(job, obj) if health != HEALTHY and isinstance(obj, dict) else ""
+        try:
+            health = health_of(job, obj, rules) if obj else HEALTHY if ref in have_run else Health("missing")
+            cause = root_cause(job, obj) if health != HEALTHY and isinstance(obj, dict) else ""
+        except PluginError as error:
+            health, cause = Health("failed", error.message), ""
         healths[ref] = Health(health.state, f"{health.message}; {cause}") if cause else health
     return healths
 
@@ -62,6 +69,8 @@ def health_of(job: Job, live: Obj | ApiError, rules: Rules) -> Health:
     kind = Ref.of(live).group_kind
     if job.is_child(Ref.of(live)) and kind not in rules:
         return child_health(job, live)
+    if kind not in rules and (verdict := job.plugins.health(live)):
+        return judge(live, lambda _: verdict)
     health = judge(live, rules.get(kind))
     if health.state == "waiting" and kind == PVC and _awaits_consumer(job, live):
         return HEALTHY

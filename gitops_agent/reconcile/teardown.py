@@ -1,9 +1,11 @@
 """Deletes a Source with its objects, and lets go of those that stay."""
 
 import contextlib
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 
+from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import set_finalizer, source_ref
 from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
@@ -14,6 +16,7 @@ from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.hooks import Event
+from gitops_agent.plugins.failures import PluginError
 from gitops_agent.reconcile.children import child_id
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.hooks import Hooks
@@ -22,6 +25,10 @@ from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situa
 from gitops_agent.reconcile.run import Observer, Run
 from gitops_agent.reconcile.status import Status, outcome_of
 from gitops_agent.reconcile.survey import take_survey
+
+_log = logging.getLogger(__name__)
+
+_DELETE_AGAIN = "Deleting again goes ahead without it"
 
 
 def tear_down(
@@ -69,10 +76,18 @@ def tear_down_child(parent: Job, ref: Ref, preview: bool) -> Outcome:
 
 
 def orphan(run: Run, obj: Obj) -> None:
-    """Delete only the Source. Its objects lose their owner labels, as far as they can be reached."""
+    """Delete only the Source. Its objects lose their owner labels, as far as they can be reached.
+
+    This is the way out when all else fails, so no plugin can stand in it.
+    """
     with contextlib.suppress(AgentError):
-        job = Job(run, parse_source(obj))
-        job.each(lambda ref: _release(job, ref), take_survey(job, ()).owned)
+        job, remaining = Job(run, parse_source(obj)), list[Ref]()
+        with contextlib.suppress(AgentError):
+            remaining = list(job.ledger.record.entries)
+            job.bypass_plugins()
+            remaining = list(take_survey(job, ()).owned)
+            job.each(lambda ref: release(job, ref), remaining)
+        _finalize(job, remaining, must_succeed=False)
     _remove(run, obj)
 
 
@@ -90,6 +105,8 @@ def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirme
     if dig(job.source.obj, "status", "state") != "Deleting":
         status.deleting(job, "Deleting the objects")
     held = any(verdict.action is Action.HELD for verdict in verdicts)
+    # A running agent tries until its patience ends. A command cannot, so it gives way the second time.
+    insist = with_hooks and _DELETE_AGAIN not in str(dig(job.source.obj, "status", "conditions"))
     with_hooks &= job.spec.deletion_policy == "Delete" and not held
     snapshot = job.ledger.trusted_snapshot() if with_hooks else None
     hooks = Hooks(job, snapshot, survey.owned.keys() - going) if snapshot else None
@@ -100,9 +117,24 @@ def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirme
         hooks.at_deletion(Event.POST_DELETE)
     if job.run.preview or held:
         return
-    job.each(lambda ref: _release(job, ref), [ref for ref in survey.owned if ref not in going])
+    remaining = [ref for ref in survey.owned if ref not in going]
+    _finalize(job, remaining, must_succeed=insist)
+    job.each(lambda ref: release(job, ref), remaining)
     job.check()
     _remove(job.run, job.source.obj)
+
+
+def _finalize(job: Job, remaining: Collection[Ref], *, must_succeed: bool) -> None:
+    try:
+        job.plugins.finalize(remaining)
+    except PluginError as error:
+        if must_succeed:
+            advice = "`agent delete --no-hooks` goes ahead without it" if job.run.finalized else _DELETE_AGAIN
+            raise TemporaryError(error.reason, f"{error.message}. {advice}") from None
+        job.notices.append(notice := f"The Source is deleted, although {error.message}")
+        if job.run.finalized:
+            _log.warning("%s", notice, extra={"source": job.source.id})
+        emit(job.run.cluster, job.source.obj, error.reason, notice, warning=True)
 
 
 def _remove(run: Run, obj: Obj) -> None:
@@ -115,7 +147,7 @@ def _remove(run: Run, obj: Obj) -> None:
     run.sources.pop(source, None)
 
 
-def _release(job: Job, ref: Ref) -> None:
+def release(job: Job, ref: Ref) -> None:
     """Without owner labels, no later Source of the same name can take the object for its own and prune it."""
     for attempts_left in reversed(range(5)):
         job.check()

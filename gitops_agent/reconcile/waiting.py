@@ -52,10 +52,11 @@ def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
     """Returns when all are healthy at once. Raises as soon as one has failed, or when the time is up."""
     rules = compile_checks(job.spec.health_checks)
     ours = {each.item.ref: each for each in applied if each.entry and each.item.digest}
+    judged = bool(job.plugins.having("health"))
     pending = {
         each.item.ref: each
         for each in ours.values()
-        if has_health(kind := each.item.ref.group_kind) or kind in rules or each.terminating
+        if has_health(kind := each.item.ref.group_kind) or kind in rules or judged or each.terminating
     }
     if not pending:
         return

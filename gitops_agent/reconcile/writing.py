@@ -2,14 +2,17 @@
 
 from gitops_agent.cluster.client import ONLY_IF_ABSENT
 from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.markers import OWNER_LABELS, owner_labels
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import fieldsets
 from gitops_agent.plan.evidence import fingerprint
 from gitops_agent.plan.intent import Intent, refused
+from gitops_agent.plugins.failures import PluginError
 from gitops_agent.reconcile.examine import examine
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.plugin_cluster import one_write
 
 _ATTEMPTS = 8
 
@@ -23,7 +26,7 @@ def carry_out(job: Job, intent: Intent) -> Intent:
         job.check()
         attempts += 1
         try:
-            result = _write(job, intent)
+            result = _write_with_plugins(job, intent)
         except ApiError as error:
             if error.status != 409 or attempts == _ATTEMPTS:
                 return refused(intent.item, error, intent.live)
@@ -40,6 +43,29 @@ def carry_out(job: Job, intent: Intent) -> Intent:
             intent.item, intent.action, note, entry=entry, uid=result["metadata"]["uid"], terminating=intent.terminating
         )
     return intent
+
+
+def _write_with_plugins(job: Job, intent: Intent) -> Obj:
+    """A plugin's failure ends the sync, once the record and the report say whether the write has happened."""
+    assert intent.body
+    ref = intent.item.ref
+    try:
+        if intent.relabel:
+            return _write(job, intent)
+        with one_write(job.cluster, intent.body, creates=intent.recreate or not intent.live) as late:
+            result = _write(job, intent)
+    except PluginError as error:
+        written = error.method == "after_update"
+        if not written and job.ledger.record.entries.get(ref) == Entry():
+            job.ledger.withdraw(ref)
+        job.report(Change(ref, intent.action if written else Action.FAILED, error.message), final=True)
+        raise
+    if late:
+        if intent.item.digest:
+            job.ledger.record.entries[ref] = Entry(intent.item.digest, fingerprint(result))
+        job.report(Change(ref, intent.action, late[0].message), final=True)
+        raise late[0]
+    return result
 
 
 def _write(job: Job, intent: Intent) -> Obj:

@@ -24,6 +24,7 @@ from gitops_agent.render.objects import Collector, check_decrypted, flatten, ide
 from gitops_agent.render.parsed_files import ParsedFiles
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.sops import Decryptor
+from gitops_agent.render.transforming import transformed, transformers
 from gitops_agent.render.tree import Entry, Tree, printable
 
 __all__ = ["RenderContext", "input_digest", "render"]
@@ -55,11 +56,11 @@ def render(root: Path, source: Source, context: RenderContext) -> Render:
     result = collector.result(uses_lookup=job.uses_lookup)
     if not result.manifests:
         raise _empty(source, has_files=bool(inputs.units), has_hooks=bool(result.hooks))
-    return result
+    return transformed(result, source, context.limits)
 
 
 def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no_data) -> str:
-    """A hash of the spec, files and referenced values that the render depends on. Broken content gets one too."""
+    """A hash of the spec, files, referenced values and plugins that the render depends on, even if they are broken."""
     tree = Tree(root, limits)
     try:
         scan(tree, source)
@@ -73,6 +74,8 @@ def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no
         [problem.reason for problem in tree.problems.found],
         [(path, entry.real, _content_hash(tree, entry)) for path, entry in sorted(tree.inputs.items())],
     ]
+    if plugins := transformers(source):
+        facts.append(plugins)
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,0 +1,83 @@
+"""The pipeline's steps from the render on, without status, snapshots or hooks."""
+
+import contextlib
+from collections.abc import Sequence
+
+from gitops_agent.api.arguments import hook_mistakes, invalid, stub
+from gitops_agent.api.deleting import delete_leftovers
+from gitops_agent.model.changes import Action, Change
+from gitops_agent.model.content import Render
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, UsageError
+from gitops_agent.model.objects import NAMESPACE, Ref
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.plan.desired import desired_objects
+from gitops_agent.plan.intent import Intent, failure
+from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
+from gitops_agent.reconcile.hooks import Hooks
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.planning import plan_apply
+from gitops_agent.reconcile.pruning import note_rendered, situation
+from gitops_agent.reconcile.rendering import conceal_secrets
+from gitops_agent.reconcile.survey import take_survey
+from gitops_agent.reconcile.waiting import wait_healthy
+from gitops_agent.reconcile.writing import carry_out
+from gitops_agent.render.transforming import transformed
+
+
+def apply(job: Job, render: Render) -> None:
+    if not render.manifests:
+        raise PermanentError(Reason.EMPTY_RENDER, "there are no objects; to remove them all, call delete()")
+    conceal_secrets([manifest.obj for manifest in render.manifests])
+    render = transformed(render, job.source, job.run.inputs.limits)
+    conceal_secrets([manifest.obj for manifest in render.manifests])
+    if mistakes := list(hook_mistakes(render)):
+        raise invalid(mistakes)
+    desired = desired_objects(render.manifests, job.source, job.cluster.catalog)
+    rendered = {item.ref for item in desired}
+    survey = take_survey(job, rendered)
+    intents = plan_apply(job, desired, survey, ())
+    refuse_invalid(job, intents)
+    if job.run.preview:
+        preview_all(job, intents)
+        delete_leftovers(job, rendered, survey, situation(job, survey))
+        return
+    note_rendered(job, intents)
+    job.ledger.announce([intent.item.ref for intent in intents if intent.writes])
+    intents = _with_home(job, intents)
+    job.ledger.save()
+    try:
+        applied = apply_all(job, intents, Hooks(job, Snapshot("", "", Render(()))))
+        if job.spec.wait:
+            wait_healthy(job, applied)
+        delete_leftovers(job, {intent.item.ref for intent in applied}, survey, situation(job, survey))
+    except BaseException:
+        with contextlib.suppress(AgentError):  # The first failure says more.
+            job.ledger.save()
+        raise
+    job.ledger.note_success(len(desired), "")
+    job.ledger.save()
+
+
+def wait(job: Job, named: Render | None) -> None:
+    entries = job.ledger.record.entries
+    if named is None and not entries:
+        raise UsageError("there is nothing to wait for: nothing is applied under this name in this namespace")
+    manifests = [stub(ref) for ref in entries] if named is None else named.manifests
+    desired = desired_objects(manifests, job.source, job.cluster.catalog)
+    if strangers := [item.ref for item in desired if item.ref not in entries]:
+        raise UsageError(f"{strangers[0]} was not applied under this name; apply it first")
+    # `terminating` has even a kind without health looked at, since the object may have gone.
+    wait_healthy(job, [Intent(item, Action.UNCHANGED, entry=entries[item.ref], terminating=True) for item in desired])
+
+
+def _with_home(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+    """The record is written before any object, but it needs its namespace."""
+    home = Ref(*NAMESPACE, "", job.source.id.namespace)
+    rest = [intent for intent in intents if (intent.item.ref, intent.action) != (home, Action.CREATED)]
+    if len(rest) == len(intents):
+        return rest
+    made = carry_out(job, next(intent for intent in intents if intent.item.ref == home))
+    if made.failed:
+        raise failure([made])
+    job.report(Change(home, made.action), final=True)
+    return [Intent(made.item, Action.UNCHANGED, entry=made.entry), *rest]
