@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -122,6 +122,7 @@ class Session:
             sources[source] = sources[source] | {"spec": given.sources[source]["spec"]}
         run = self.run(sources, selected, given.data)
         run.preview, run.refresh = True, refresh
+        run.inputs.foreseen = partial(_foreseen, run)
         if local:
             run.inputs.use_local(local, [sources[source] for source in selected])
         return run
@@ -169,6 +170,16 @@ class Session:
         if given.lower().endswith((".yaml", ".yml", ".json")) or (Path(given).is_dir() and not hints):
             raise UsageError(f"there is no Source named {given}; to read Sources from a file or folder, use -f")
         raise UsageError(f"there is no Source {wanted}{hint}")
+
+
+def _foreseen(run: Run, source: Source, ref: Ref) -> Obj | None:
+    """Only for an account that may read it, or that the same plan gives rights in its namespace."""
+    if (item := run.foresight.data(source.id, ref)) is None:
+        return None
+    source = run.targets.resolve(source)
+    if source.account and not run.foresight.grant(source, ref.namespace):
+        run.targets.at_home(source).get(ref, metadata_only=True)
+    return item.obj
 
 
 def write_under(run: Run, lease: Lease, shards: Sequence[Selector]) -> None:

@@ -26,12 +26,20 @@ class Given:
     """The Secrets and ConfigMaps that those Sources refer to, where the files hold them too."""
 
 
-def read_sources(names: Sequence[str], namespace: str, limits: Limits, *, only_namespace: bool) -> Given:
-    """`namespace` is for documents that name none."""
+def read_sources(
+    names: Sequence[str],
+    namespace: str,
+    limits: Limits,
+    *,
+    only_namespace: bool,
+    lenient: bool = False,
+    stdin: bytes | None = None,
+) -> Given:
+    """`namespace` is for documents that name none. If `lenient`, there may be no Source, and data that none uses."""
     objects: dict[Ref, Obj] = {}
     origins: dict[Ref, str] = {}
     problems: list[str] = []
-    for origin, value in _documents(names, limits, problems):
+    for origin, value in _documents(names, limits, problems, stdin):
         try:
             obj = _checked(value, namespace, only_namespace)
         except AgentError as error:
@@ -42,12 +50,12 @@ def read_sources(names: Sequence[str], namespace: str, limits: Limits, *, only_n
         objects[ref] = obj
     sources = {SourceId.of(obj): obj for ref, obj in objects.items() if ref.kind == "Source"}
     data = {ref: obj for ref, obj in objects.items() if ref.kind != "Source"}
-    if not problems:
+    if not problems and not lenient:
         used = {ref for obj in sources.values() for ref in parse_source(obj).references}
         problems = [f"{origins[ref]}: {_WANTED}, and no Source refers to {ref}" for ref in data if ref not in used]
     if problems:
         raise UsageError(listing(f"{len(problems)} documents are invalid", problems))
-    if not sources:
+    if not sources and not lenient:
         raise UsageError(f"there is no Source in {', '.join(names)}")
     return Given(sources, data)
 
@@ -74,10 +82,12 @@ def _checked(value: Any, namespace: str, only_namespace: bool) -> Obj:
     return {key: part for key, part in obj.items() if key != "status"} | {"spec": spec.model_dump(exclude_unset=True)}
 
 
-def _documents(names: Sequence[str], limits: Limits, problems: list[str]) -> Iterator[tuple[str, Any]]:
+def _documents(
+    names: Sequence[str], limits: Limits, problems: list[str], stdin: bytes | None
+) -> Iterator[tuple[str, Any]]:
     for name in dict.fromkeys(file for given in names for file in _files(given)):
         try:
-            data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+            data = Path(name).read_bytes() if name != "-" else sys.stdin.buffer.read() if stdin is None else stdin
             documents = load_documents(data, label := "standard input" if name == "-" else name, limits)
         except OSError as error:
             problems.append(f"cannot read {name}: {error.strerror}")

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from gitops_agent.model.markers import LAST_APPLIED
-from gitops_agent.model.objects import Obj, Ref, annotations
+from gitops_agent.model.objects import SECRET, Obj, Ref, annotations
 from gitops_agent.model.yaml_writer import dump
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+_PUBLIC = ("apiVersion", "kind", "metadata", "type")
 
 
 def content(obj: Obj) -> Obj:
@@ -21,13 +22,25 @@ def differs(live: Obj, expected: Obj) -> bool:
     return content(live) != content(expected)
 
 
-def unified_diff(ref: Ref, before: Obj | None, after: Obj | None, mask: Callable[[str], str]) -> list[str]:
-    """`mask` sees each string whole, since a secret may span lines."""
+def unified_diff(
+    ref: Ref,
+    before: Obj | None,
+    after: Obj | None,
+    mask: Callable[[str], str],
+    sides: tuple[str, str] = ("live", "desired"),
+) -> list[str]:
+    old, new = (dump(obj).splitlines() if obj else [] for obj in masked_pair(ref, before, after, mask))
+    return list(difflib.unified_diff(old, new, f"{sides[0]}/{ref}", f"{sides[1]}/{ref}", lineterm=""))
+
+
+def masked_pair(
+    ref: Ref, before: Obj | None, after: Obj | None, mask: Callable[[str], str]
+) -> tuple[Obj | None, Obj | None]:
+    """Both sides as they may be shown. `mask` sees each string whole, since a secret may span lines."""
     old, new = (content(obj) if obj else None for obj in (before, after))
     if ref.kind.lower().startswith("secret"):
         old, new = _masked(old, new, "before"), _masked(new, old, "after")
-    lines = [dump(_shown(obj, mask)).splitlines() if obj else [] for obj in (old, new)]
-    return list(difflib.unified_diff(lines[0], lines[1], f"live/{ref}", f"desired/{ref}", lineterm=""))
+    return _shown(old, mask), _shown(new, mask)
 
 
 def _masked(secret: Obj | None, other: Obj | None, side: str) -> Obj | None:
@@ -35,6 +48,9 @@ def _masked(secret: Obj | None, other: Obj | None, side: str) -> Obj | None:
     if secret is None:
         return None
     result = dict(secret)
+    if Ref.of(secret).group_kind == SECRET:
+        # Where no server has checked it, a value may be under a misspelt field.
+        result |= {key: "***" for key, value in secret.items() if key not in _PUBLIC and not isinstance(value, bool)}
     for part in ("data", "stringData"):
         if isinstance(values := secret.get(part), dict):
             theirs = (other or {}).get(part) or {}
@@ -48,7 +64,9 @@ def _masked(secret: Obj | None, other: Obj | None, side: str) -> Obj | None:
 
 def _shown(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _shown(value[key], mask) for key in sorted(value)}
+        return {mask(key): _shown(value[key], mask) for key in sorted(value)}
     if isinstance(value, list):
         return [_shown(item, mask) for item in value]
+    if isinstance(value, int | float) and (masked := mask(str(value))) != str(value):
+        return masked  # Substitution makes a number of a secret that looks like one.
     return mask(value) if isinstance(value, str) else value

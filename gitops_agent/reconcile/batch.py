@@ -1,17 +1,24 @@
 """Syncs Sources side by side: a dependent as soon as its dependencies are through, and a child after its parent."""
 
+import contextlib
 import threading
 from collections.abc import Sequence
 
 from gitops_agent.model.changes import Outcome
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import SourceId
+from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
 from gitops_agent.plan.health import HEALTHY, Health, waiting
+from gitops_agent.plan.plans import removed_sources
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.work_queue import Turn, WorkQueue
+
+# Sources that render each other could keep changing each other's spec.
+_MOST_SPECS = 5
 
 
 def sync_all(run: Run, workers: int) -> list[Outcome]:
@@ -30,14 +37,40 @@ class _Batch:
         """Parents that are waiting for a child."""
         self._announced: set[SourceId] = set()
         self._done: dict[SourceId, Outcome] = {}
+        self._previewed: dict[SourceId, list[Obj]] = {}
+        """The specs that each Source has been previewed with."""
+        self._foreseen: dict[SourceId, frozenset[Ref]] = {}
+        """What the others were known to write when its preview began."""
+        self._removed: set[SourceId] = set()
+        """Children that a previewed parent would delete."""
         self._queue = WorkQueue(workers, self._sync)
 
     def outcomes(self) -> list[Outcome]:
         with self._changed:
             self._start_what_can()
             self._changed.wait_for(lambda: not self._active)
+            while self._run.preview and not self._run.stop.is_set() and (early := self._previewed_too_early()):
+                self._pending |= early
+                self._start_what_can()
+                self._changed.wait_for(lambda: not self._active)
         self._queue.close()
-        return [self._done[source] for source in sorted(self._done)]
+        return [self._done[source] for source in sorted(self._done.keys() - self._removed)]
+
+    def _previewed_too_early(self) -> set[SourceId]:
+        """Those that read, or may have failed for want of, something that another Source turned out to write."""
+        early = set()
+        for source in self._done.keys() - self._removed:
+            news = self._run.foresight.known_to(source) - self._foreseen[source]
+            with contextlib.suppress(AgentError):
+                if news and (self._done[source].error or news & parse_source(self._run.sources[source]).references):
+                    early.add(source)
+        return early
+
+    def _is_new(self, child: Obj) -> bool:
+        if not self._run.preview:
+            return bool(self._started.get(SourceId.of(child)) != child["metadata"]["generation"])
+        specs = self._previewed.get(SourceId.of(child), [])
+        return specs[-1:] != [child.get("spec")] and len(specs) < _MOST_SPECS
 
     def children_applied(self, parent: SourceId, children: Sequence[Obj]) -> None:
         with self._changed:
@@ -45,7 +78,7 @@ class _Batch:
             for child in children:
                 self._announced.add(source := SourceId.of(child))
                 ours = source != parent and not self._run.elsewhere(child)
-                if ours and self._started.get(source) != child["metadata"]["generation"]:
+                if ours and self._is_new(child):
                     self._pending.add(source)
                     self._run.selected.add(source)
             self._start_what_can()
@@ -72,6 +105,8 @@ class _Batch:
         finally:
             with self._changed:
                 self._done |= {source: outcome} if outcome else {}
+                if outcome and self._run.preview:
+                    self._removed.update(removed_sources(outcome))
                 del self._active[source]
                 self._blocked.clear()
                 for other in self._active.values():
@@ -81,6 +116,7 @@ class _Batch:
 
     def _start_what_can(self) -> None:
         self._pending = set() if self._run.stop.is_set() else self._pending & self._run.sources.keys()
+        self._pending -= self._removed
         free = sorted(self._pending - self._active.keys())
         ready = [source for source in free if self._can_start(source)]
         if not ready and self._active.keys() <= self._blocked:
@@ -90,6 +126,10 @@ class _Batch:
         for source in ready:
             self._pending.remove(source)
             self._started[source] = self._run.sources[source]["metadata"].get("generation", 0)
+            if self._run.preview:
+                self._foreseen[source] = self._run.foresight.known_to(source)
+                specs, spec = self._previewed.setdefault(source, []), self._run.sources[source].get("spec", {})
+                specs += [spec] if specs[-1:] != [spec] else []
             self._active[source] = Control()
             self._queue.add(source)
 
@@ -100,8 +140,8 @@ class _Batch:
         obj = self._run.sources[source]
         if busy(graph.parent(obj)) and source not in self._announced:
             return False  # The parent may be about to change it, or to prune it.
-        wanted = () if self._run.preview else graph.dependencies(obj)
-        return all(not busy(each) and each in self._run.sources for each in wanted)
+        wanted = graph.dependencies(obj)
+        return all(not busy(each) and (self._run.preview or each in self._run.sources) for each in wanted)
 
 
 class _Control(Control):

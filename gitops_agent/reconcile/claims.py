@@ -18,6 +18,7 @@ from gitops_agent.plan import graph
 from gitops_agent.plan.bundles import lay_out
 from gitops_agent.plan.desired import desired_objects, rendered_refs
 from gitops_agent.plan.health import condition
+from gitops_agent.plan.plans import Move
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
@@ -76,6 +77,8 @@ def find_heirs(
                 heirs[ref].append(other.id)
             elif ref in suspects or (claim.failure and other.id in remembered.get(ref, ())):
                 possible[ref].append(other.id)
+    if job.run.preview and not shallow:
+        job.run.foresight.handovers.update([Move(ref, job.source.id, heirs[ref][0]) for ref in refs if heirs[ref]])
     return {ref: (tuple(heirs[ref]), tuple(possible[ref])) for ref in refs}
 
 
@@ -175,7 +178,16 @@ def _claim(run: Run, obj: Obj) -> _Claim:
             return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
         return _Claim(refs, artifact=artifact, children=_children(job, manifests))
 
-    return run.memo.get(("claim", *_version(obj)), compute)
+    return run.memo.get(("claim", *_version(obj), _foreseen_data(run, obj)), compute)
+
+
+def _foreseen_data(run: Run, obj: Obj) -> frozenset[Ref]:
+    """In a preview, a claim holds only until another Source turns out to write what this one reads."""
+    try:
+        refs = parse_source(obj).references if run.preview else ()
+    except AgentError:
+        refs = ()
+    return frozenset(ref for ref in refs if run.foresight.data(SourceId.of(obj), ref))
 
 
 def _children(job: Job, manifests: Sequence[Manifest]) -> tuple[Obj, ...]:

@@ -1,6 +1,7 @@
 """What goes into a render: fetched files or a working tree, and the Secrets and ConfigMaps that a Source names."""
 
 import base64
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,17 +9,20 @@ from pathlib import Path
 
 from gitops_agent.fetch.fetcher import Fetcher, inherit_credentials, repository_key
 from gitops_agent.model.content import Artifact
-from gitops_agent.model.errors import UsageError
+from gitops_agent.model.errors import AgentError, UsageError
 from gitops_agent.model.fetch_spec import FetchSpec, GitSpec
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.references import DataKind, ReadData
-from gitops_agent.model.source import Source
+from gitops_agent.model.source import Source, SourceId
 from gitops_agent.model.validation import parse_source
+from gitops_agent.plan import graph
 from gitops_agent.render.renderer import RenderContext, input_digest
 from gitops_agent.system import process
 from gitops_agent.system.memo import Memo
 from gitops_agent.system.toolbox import Toolbox
+
+_HEAD, _BRANCH = "HEAD", "refs/heads/"
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,17 @@ class Inputs:
         )
         self._memo = Memo()
         self._local: dict[tuple[str, str], Path] = {}
+        self._local_revision, self._head = "local", ""
+        self.foreseen: Callable[[Source, Ref], Obj | None] = lambda _source, _ref: None
+        """In a plan: a Secret or ConfigMap as another Source would write it."""
 
     def close(self) -> None:
         self._fetcher.close()
 
     def fetch(self, source: Source) -> Artifact:
-        if folder := self._local.get(_line(source.spec)):
+        if folder := self.local_folder(source):
             root = self._fetcher.with_includes(folder, source.spec, timeout=source.timeout, read=self.reader(source))
-            return Artifact(root, "local")
+            return Artifact(root, self._local_revision)
         return self._fetcher.fetch(source.spec, timeout=source.timeout, read=self.reader(source))
 
     def digest(self, source: Source, artifact: Artifact, *, files_only: bool = False) -> str:
@@ -89,20 +96,59 @@ class Inputs:
 
     def use_local(self, folder: Path, sources: Sequence[Obj]) -> None:
         """The folder stands in for the repository that it is a clone of, or else for the only one there is."""
-        specs = [parse_source(obj).spec for obj in sources]
+        objects = {SourceId.of(obj): obj for obj in sources}
+        every = {source: parse_source(obj).spec for source, obj in objects.items()}
+        # A child that follows another line of its ancestor's repository is fetched.
+        specs = [
+            spec
+            for source, spec in every.items()
+            if repository_key(spec)
+            not in (repository_key(every[above]) for above in graph.ancestors(source, objects) if above in every)
+        ] or list(every.values())
         specs = [spec for spec in specs if spec.git] or specs
         repositories = {repository_key(spec) for spec in specs}
         if len(repositories) > 1:
-            repositories &= _remotes(folder)
+            repositories &= repositories_of(folder)
         if specs and not repositories:
             raise UsageError(
                 f"these Sources use several repositories, and {folder} is a clone of none; name its Sources"
             )
-        self._local = {_line(spec): folder.resolve() for spec in specs if repository_key(spec) in repositories}
+        self.stand_in(folder, [spec for spec in specs if repository_key(spec) in repositories])
+
+    def stand_in(self, folder: Path, specs: Sequence[FetchSpec], revision: str = "local", head: str = "") -> None:
+        """Read the folder for these specs' repositories and lines. `head` is their default branch, if known."""
+        self._local = {_line(spec): folder.resolve() for spec in specs}
+        self._local_revision, self._head = revision, head
+
+    def local_folder(self, source: Source) -> Path | None:
+        """The folder that stands in for the Source's artifact."""
+        if not self._local:
+            return None
+        repository, line = _line(source.spec)
+        if (folder := self._local.get((repository, line))) or not source.spec.git:
+            return folder
+        # To name no branch, and to name the default one, is to follow the same line.
+        for (other, followed), folder in self._local.items():
+            pair = {line, followed}
+            undecided = other == repository and _HEAD in pair and any(each.startswith(_BRANCH) for each in pair)
+            if undecided and _BRANCH + self._memo.get(repository, partial(self._default_branch, source)) in pair:
+                return folder
+        return None
+
+    def _default_branch(self, source: Source) -> str:
+        assert source.spec.git
+        spec = FetchSpec(git=GitSpec(url=source.spec.git.url)).model_copy(update={"secret_ref": source.spec.secret_ref})
+        with contextlib.suppress(AgentError):
+            revision = (
+                self._head or self._fetcher.fetch(spec, timeout=source.timeout, read=self.reader(source)).revision
+            )
+            return revision.rpartition("@sha")[0] or revision
+        return ""
 
     def _read(self, source: Source, kind: DataKind, name: str) -> Mapping[str, bytes] | None:
         ref = Ref("", kind, source.id.namespace, name)
-        obj = self._memo.get((ref, source.spec.service_account_name), lambda: self._lookup(source, ref))
+        key = (ref, source.spec.service_account_name)
+        obj = self.foreseen(source, ref) or self._memo.get(key, lambda: self._lookup(source, ref))
         return None if obj is None else data_of(obj)
 
 
@@ -114,12 +160,16 @@ def data_of(obj: Obj) -> dict[str, bytes]:
 
 def _line(spec: FetchSpec) -> tuple[str, str]:
     """The repository, and the branch or tag in it."""
-    origin = spec.git or spec.oci or spec.helm_repo
+    if git := spec.git:
+        named = (git.branch and _BRANCH + git.branch) or (git.tag and f"refs/tags/{git.tag}") or git.ref
+        return repository_key(spec), named or git.commit or git.semver or _HEAD
+    origin = spec.oci or spec.helm_repo
     assert origin
     return repository_key(spec), origin.model_dump_json(exclude={"url"})
 
 
-def _remotes(folder: Path) -> set[str]:
+def repositories_of(folder: Path) -> set[str]:
+    """The keys of the repositories that the folder is, or is a clone of."""
     argv = ["git", "-C", str(folder), "config", "--get-regexp", r"^remote\..*\.url$"]
     lines = process.run(argv, timeout=30).stdout.decode(errors="replace").splitlines()
     urls = [line.partition(" ")[2] for line in lines] + [str(folder.resolve())]

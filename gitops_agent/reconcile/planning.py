@@ -14,6 +14,7 @@ from gitops_agent.plan.desired import Desired, request_body
 from gitops_agent.plan.intent import Intent, position, refused
 from gitops_agent.plan.order import is_built_in, waves
 from gitops_agent.plan.scopes import defined_kind
+from gitops_agent.reconcile.children import place
 from gitops_agent.reconcile.examine import examine, refusal_to_create, settle, validate_creation
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.survey import Survey
@@ -66,7 +67,8 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
     pending = [*hooks, *(intent.item for intent in intents if _may_change_admission(intent))]
     needed = [item for item in pending if rejections.is_prerequisite(item.ref)]
     defined = {defined_kind(item.obj) for item in rendered if item.ref.group_kind == CRD}
-    redefined = {defined_kind(item.obj) for item in needed if item.ref.group_kind == CRD}
+    foreseen = job.run.foresight.by_others(job.source.id, place(job))
+    redefined = {defined_kind(item.obj) for item in (*needed, *foreseen) if item.ref.group_kind == CRD}
     first_wave = {intent.item.ref for group in waves(intents, position)[0] for intent in group}
 
     def excuse(intent: Intent) -> Intent:
@@ -85,6 +87,8 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
                 and (hooks or item.ref not in first_wave or item.ref.group_kind in defined)
             ):
                 why = "its kind is not served yet"
+        if not why and job.run.preview:
+            why = _waits_for_the_plan(job, item, error)
         if not why:
             return intent
         body = ignore.for_creation(request_body(item))
@@ -96,6 +100,18 @@ def _excuse(job: Job, intents: Sequence[Intent], hooks: Sequence[Desired]) -> li
 
     excused = {each.item.ref: each for each in job.each(excuse, (intent for intent in intents if intent.refusal))}
     return [excused.get(intent.item.ref, intent) for intent in intents]
+
+
+def _waits_for_the_plan(job: Job, item: Desired, error: ApiError) -> str:
+    """What the refused object needs, and another Source of this preview would have written by then."""
+    foresight, ref = job.run.foresight, item.ref
+    if isinstance(error, KindNotServed) and job.is_child(ref) and not job.cluster.catalog.find(ref.group_kind):
+        return "the Source CRD is not installed"
+    needed = [each for each in foresight.by_others(job.source.id, place(job)) if rejections.is_prerequisite(each.ref)]
+    if why := rejections.waits_for_object(error, item, needed):
+        return why
+    binding = foresight.grant(job.source, ref.namespace, place(job)) if error.status == 403 else None
+    return f"its account needs {binding}" if binding else ""
 
 
 def _may_change_admission(intent: Intent) -> bool:

@@ -9,6 +9,7 @@ from gitops_agent.cluster.targets import Targets
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.source import SourceId
+from gitops_agent.reconcile.foresight import Foresight
 from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.system.memo import Memo
 
@@ -78,6 +79,8 @@ class Run:
     """Whether a running agent looks after a Source, so that this run must not."""
     stop: threading.Event = field(default_factory=threading.Event)
     memo: Memo = field(default_factory=Memo)
+    foresight: Foresight = field(default_factory=Foresight)
+    """Filled only in a preview."""
 
     @property
     def cluster(self) -> Cluster:
