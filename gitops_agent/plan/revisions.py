@@ -46,7 +46,7 @@ class _Comparison:
             if old.render is None:
                 self.gaps.append(Gap(source, f"it has gone, and cannot be rendered at {self._label}", True))
             gone = tuple(self._prune(old, None))
-            return Outcome(source, "", gone, _message(gone), notices=(_ROOT_GONE,))
+            return Outcome(source, "local", gone, _message(gone), notices=(_ROOT_GONE,))
         if new.error:
             return Outcome(source, new.revision, message=new.error.message, error=new.error)
         blind = self._blind_spot(source)
