@@ -73,6 +73,16 @@ def install(
     timeout: Annotated[
         float, Option(parser=duration, metavar="DURATION", show_default="5m", help="How long to wait.")
     ] = 300,
+    ui_token_secret: Annotated[
+        str | None,
+        _text_flag(
+            r"([a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*)?",
+            "the NAMESPACE/NAME of a Secret that has the key token",
+            "NAMESPACE/NAME",
+            "Serve the dashboard, behind the token in this Secret.",
+            "as installed",
+        ),
+    ] = None,
 ) -> int:
     """Install or upgrade the agent in a cluster, with a first Source if one is given."""
     from gitops_agent.cli import installing
@@ -81,6 +91,7 @@ def install(
     if not first.url and first != FirstSource():
         raise UsageError("--path, --branch and --name describe a first Source, which needs --url")
     values = {"--default-service-account": default_service_account, "--hub-name": hub_name, "--workers": workers}
+    values["--ui-token-secret"] = ui_token_secret
     flags = {flag: str(value) for flag, value in values.items() if value is not None}
     session = Session(cluster)
     given = installing.first_sources(session, files or [], first, offline=export)

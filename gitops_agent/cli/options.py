@@ -139,6 +139,9 @@ class ServeFlags:
         LogFormat | None, _serve_flag(help="How to log.", show_default="text on a terminal, else json")
     ] = None
     verbose: Annotated[bool, _serve_flag("--verbose", help="Log syncs without news too.")] = False
+    ui_token_secret: Annotated[
+        str, _serve_flag(metavar="NAMESPACE/NAME", help="Serve the dashboard too, behind the token in this Secret.")
+    ] = ""
 
 
 @dataclass(frozen=True)

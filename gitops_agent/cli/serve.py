@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int) -> int:
     if flags.listen_certificate and not flags.listen:
         raise UsageError("--listen-certificate needs --listen")
+    if flags.ui_token_secret and not flags.listen:
+        raise UsageError("--ui-token-secret needs --listen")
     machine = replace(session.settings, allow_local=flags.allow_local)
     agent = Agent(
         Settings(
@@ -49,10 +51,13 @@ def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int)
             from gitops_agent.web.listener import Probes, listening
 
             probes = Probes(agent.healthy, agent.ready, agent.metrics.exposition)
-            _log.info(
-                "listening on %s",
-                stack.enter_context(listening(flags.listen, probes, session.targets, flags.listen_certificate)),
-            )
+            routes = []
+            if flags.ui_token_secret:
+                from gitops_agent.web.dashboard.routes import dashboard_routes
+
+                routes = stack.enter_context(dashboard_routes(session.targets, machine, "", flags.ui_token_secret))
+            listener = listening(flags.listen, probes, session.targets, flags.listen_certificate, routes)
+            _log.info("listening on %s", stack.enter_context(listener))
         agent.run()
     _log.info("stopped")
     return 0

@@ -1,1 +1,1 @@
-"""The listener: probes, metrics and webhooks. It knows nothing of the daemon, so any replica can answer."""
+"""The listener: probes, metrics, webhooks and the dashboard. It knows nothing of the daemon, so any replica answers."""

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import re
 import socket
+import ssl
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -42,12 +43,11 @@ class Probes:
 
 
 @contextmanager
-def listening(address: str, probes: Probes, targets: Targets, certificate: str = "") -> Iterator[str]:
+def listening(
+    address: str, probes: Probes, targets: Targets, certificate: str = "", more_routes: Sequence[Any] = ()
+) -> Iterator[str]:
     """Serves for the length of the block, and gives the HOST:PORT it got. `certificate` is NAMESPACE/NAME."""
-    # Tornado would log, and quote, each malformed request of anyone who can reach the port.
-    logging.getLogger("tornado.general").setLevel(logging.ERROR)
     with ExitStack() as stack:
-        sockets = [stack.enter_context(each) for each in _bind(address)]
         context = stack.enter_context(serving_context(targets.home, certificate)) if certificate else None
         tokens, requests = Tokens(targets), SyncRequests(targets.home)
         stack.callback(tokens.close)
@@ -59,11 +59,23 @@ def listening(address: str, probes: Probes, targets: Targets, certificate: str =
             ("/metrics", _MetricsHandler, {"metrics": probes.metrics, "pool": scrapes}),
             ("/hooks/([-a-z0-9]{1,63})/([-.a-z0-9]{1,63})/?", HookHandler, {"tokens": tokens, "requests": requests}),
         ]
+        yield stack.enter_context(serving(address, [*routes, *more_routes], context, _UnknownHandler))
+
+
+@contextmanager
+def serving(
+    address: str, routes: list[Any], context: ssl.SSLContext | None = None, unknown: type[Handler] | None = None
+) -> Iterator[str]:
+    """Just these routes, on a thread of their own."""
+    # Tornado would log, and quote, each malformed request of anyone who can reach the port.
+    logging.getLogger("tornado.general").setLevel(logging.ERROR)
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(each) for each in _bind(address)]
         stop, loop = asyncio.Event(), asyncio.new_event_loop()
 
         async def serve() -> None:
             server = _Server(
-                Application(routes, default_handler_class=_UnknownHandler, log_function=lambda _: None),
+                Application(routes, default_handler_class=unknown or _NotFoundHandler, log_function=lambda _: None),
                 ssl_options=context,
                 max_header_size=_HEADER_BYTES,
                 max_body_size=_CHUNK_BYTES,
@@ -88,12 +100,17 @@ def listening(address: str, probes: Probes, targets: Targets, certificate: str =
         yield f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _bind(address: str) -> list[socket.socket]:
+def host_and_port(address: str) -> tuple[str, int]:
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\[\]]*)):([0-9]{1,5})", address)
     if not match or int(match[3]) > 65535:
         raise UsageError(f"--listen takes HOST:PORT, such as :8080 or 127.0.0.1:8080, not {address!r}")
+    return match[1] or match[2], int(match[3])
+
+
+def _bind(address: str) -> list[socket.socket]:
+    host, port = host_and_port(address)
     try:
-        return bind_sockets(int(match[3]), match[1] or match[2] or None, backlog=_CONNECTIONS)
+        return bind_sockets(port, host or None, backlog=_CONNECTIONS)
     except (OSError, UnicodeError) as error:
         why = getattr(error, "strerror", None) or "that is not a host name"
         raise UsageError(f"cannot listen on {address}: {why}; give --listen another address") from None
@@ -131,6 +148,11 @@ class _MetricsHandler(Handler):
     async def get(self) -> None:
         self.set_header("Content-Type", _METRICS_TYPE)
         self.finish(await asyncio.wrap_future(self._pool.submit(self._metrics)))
+
+
+class _NotFoundHandler(Handler):
+    def prepare(self) -> None:
+        self.answer(404, "not found")
 
 
 class _UnknownHandler(Handler):

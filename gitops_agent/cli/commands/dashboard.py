@@ -1,3 +1,33 @@
 """`agent ui`."""
 
-COMMANDS = ()
+from typing import Annotated
+
+from typer import Option
+
+from gitops_agent.cli.options import AgentFlags, ClusterFlags
+
+
+def ui(
+    cluster: ClusterFlags,
+    agent: AgentFlags,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve it.", show_default="127.0.0.1:8484, or a free port")
+    ] = "",
+    ui_token_secret: Annotated[
+        str,
+        Option(
+            metavar="NAMESPACE/NAME",
+            help="Ask for the token in this Secret. Needed for any address but loopback.",
+            show_default=False,
+        ),
+    ] = "",
+) -> int:
+    """Serve a read-only dashboard of the Sources until stopped, and print its URL."""
+    from gitops_agent.cli.session import Session
+    from gitops_agent.cli.ui import serve_ui
+
+    with Session(cluster, agent=agent) as session:
+        return serve_ui(session, listen, ui_token_secret)
+
+
+COMMANDS = (ui,)

@@ -1,0 +1,120 @@
+"""The Sources, from one watch, and what has changed since a browser last asked."""
+
+import secrets
+import threading
+import time
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.watch import Watch
+from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import SOURCE, SourceId
+from gitops_agent.system.redaction import redact
+from gitops_agent.web.dashboard.views import row
+
+# A connection that has died without a word is noticed after about this long.
+_RENEW_SECONDS = 20
+_BETWEEN_DIAGNOSES = 2
+_REMOVALS_KEPT = 1000
+_NO_CRD = "the Source CRD is not installed; `agent install` installs it"
+
+
+class Board:
+    """The watch starts with the first question, so a dashboard that nobody opens costs nothing."""
+
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._cluster, self._namespace = cluster, namespace
+        self._watch = Watch(
+            cluster,
+            SOURCE,
+            self._listed,
+            self._changed,
+            namespace=namespace,
+            metadata_only=False,
+            renew=_RENEW_SECONDS,
+        )
+        self._lock = threading.Lock()
+        self._sources: dict[SourceId, Obj] = {}
+        self._rows: dict[SourceId, tuple[int, Obj]] = {}
+        self._removed: dict[SourceId, int] = {}
+        self._era, self._count = secrets.token_hex(8), 0
+        self._started = self._diagnosing = False
+        self._problem = ""
+        self.loaded = False
+
+    def close(self) -> None:
+        self._watch.stop()
+
+    def start(self) -> None:
+        if not self._started:
+            self._started = True
+            self._watch.start()
+
+    def sources(self) -> dict[SourceId, Obj]:
+        with self._lock:
+            return self._sources.copy()
+
+    def changes(self, cursor: str) -> Obj:
+        """Everything, for a cursor that is empty, too old, or another replica's."""
+        era, _, count = cursor.partition("-")
+        problem = self._trouble()
+        with self._lock:
+            whole = era != self._era or not (count.isascii() and count.isdigit() and len(count) < 16)
+            since = -1 if whole else int(count)
+            return {
+                "cursor": f"{self._era}-{self._count}",
+                "whole": whole,
+                "loaded": self.loaded,
+                "rows": [shown for at, shown in self._rows.values() if at > since],
+                "removed": [] if whole else [str(source) for source, at in self._removed.items() if at > since],
+                "problem": problem,
+                "cluster": redact(self._cluster.transport.server),
+                "namespace": self._namespace,
+            }
+
+    def _listed(self, objects: list[Obj]) -> None:
+        found = {SourceId.of(obj): obj for obj in objects}
+        rows = {source: (0, row(obj)) for source, obj in found.items()}
+        with self._lock:
+            self._sources, self._rows, self._removed = found, rows, {}
+            self._era, self.loaded = secrets.token_hex(8), True
+
+    def _changed(self, obj: Obj, gone: bool) -> None:
+        source, shown = SourceId.of(obj), row(obj)
+        with self._lock:
+            self._count += 1
+            if gone:
+                self._sources.pop(source, None)
+                self._rows.pop(source, None)
+                self._removed[source] = self._count
+            else:
+                self._sources[source], self._rows[source] = obj, (self._count, shown)
+                self._removed.pop(source, None)
+            if len(self._removed) > _REMOVALS_KEPT:
+                self._era, self._removed = secrets.token_hex(8), {}
+
+    def _trouble(self) -> str:
+        if self._watch.current.is_set():
+            self._problem = ""
+        elif not self._diagnosing:
+            self._diagnosing = True
+            threading.Thread(target=self._diagnose, name="dashboard diagnosis", daemon=True).start()
+        return self._problem
+
+    def _diagnose(self) -> None:
+        """The watch keeps its reasons to itself, and does not look for a CRD that came after it."""
+        try:
+            if self._watch.current.wait(_BETWEEN_DIAGNOSES if not self.loaded else 0.5):
+                return
+            self._problem = self._problem or "the cluster is not answering"
+            if not self._cluster.catalog.find(SOURCE):
+                self._cluster.rediscover()
+            next(self._cluster.pages(SOURCE, self._namespace, metadata_only=True, size=1))
+            self._problem = "the watch of Sources is down and being retried; it needs the verbs list and watch"
+        except Exception as error:
+            missing = isinstance(error, ApiError) and error.status == 404
+            self._problem = _NO_CRD if missing else redact(AgentError.of(error).message)
+        finally:
+            time.sleep(_BETWEEN_DIAGNOSES)
+            self._diagnosing = False

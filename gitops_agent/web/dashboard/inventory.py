@@ -1,0 +1,89 @@
+"""A Source's objects and their health, read once for all who are looking."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
+from gitops_agent.cluster.targets import Targets
+from gitops_agent.model.content import Artifact
+from gitops_agent.model.errors import AgentError, Reason, TemporaryError
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.model.validation import parse_source
+from gitops_agent.reconcile.health import current_health
+from gitops_agent.reconcile.inputs import Inputs, Machine
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rendering import concealed
+from gitops_agent.reconcile.run import Run, Sources
+from gitops_agent.web.dashboard.views import redacted
+
+_FRESH_SECONDS = 4
+# A large Source is read less often, so that looking at it takes a tenth of the time at most.
+_REST_FACTOR = 10
+_CATALOG_SECONDS = 30
+_WORST_FIRST = ("failed", "missing", "waiting", "healthy")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    version: str
+    answer: Future[tuple[float, Obj]]
+    """When it goes stale, and what it says."""
+
+
+class Inventory:
+    """Used from the event loop only."""
+
+    def __init__(self, targets: Targets, machine: Machine) -> None:
+        self._targets, self._machine = targets, machine
+        self._pool = ThreadPoolExecutor(2, "dashboard")
+        self._readings: dict[SourceId, _Reading] = {}
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def of(self, obj: Obj) -> Future[tuple[float, Obj]]:
+        now, source, version = time.monotonic(), SourceId.of(obj), obj["metadata"]["resourceVersion"]
+        self._readings = {
+            key: each for key, each in self._readings.items() if not each.answer.done() or each.answer.result()[0] > now
+        }
+        known = self._readings.get(source)
+        if known is None or (known.version != version and known.answer.done()):
+            known = self._readings[source] = _Reading(version, self._pool.submit(self._answer, obj))
+        return known.answer
+
+    def _answer(self, obj: Obj) -> tuple[float, Obj]:
+        started = time.monotonic()
+        try:
+            answer: Obj = {"objects": self._read(obj), "problem": ""}
+        except Exception as error:
+            answer = {"objects": [], "problem": AgentError.of(error).message}
+        rest = min(max(_FRESH_SECONDS, (time.monotonic() - started) * _REST_FACTOR), 60)
+        return time.monotonic() + rest, redacted(answer)
+
+    def _read(self, obj: Obj) -> list[Obj]:
+        targets = self._targets
+        with closing(_NoFetching(self._machine, lambda source, ref: targets.at_home(source).get(ref))) as inputs:
+            job = Job(Run(targets, inputs, Sources(), preview=True), parse_source(obj))
+            if any(not job.cluster.catalog.find(ref.group_kind) for ref in job.ledger.record.entries):
+                job.cluster.rediscover(_CATALOG_SECONDS)
+            _conceal_secrets(job)
+            healths = sorted(current_health(job).items(), key=lambda each: (_WORST_FIRST.index(each[1].state), each[0]))
+        return [
+            ref._asdict() | {"health": health.state, "message": health.message, "child": job.is_child(ref)}
+            for ref, health in healths
+        ]
+
+
+def _conceal_secrets(job: Job) -> None:
+    """A controller may quote one in an object's status, and this process may never have rendered the Source."""
+    if snapshot := job.ledger.trusted_snapshot():
+        concealed(snapshot)
+
+
+class _NoFetching(Inputs):
+    """A page view must not reach a repository, so a child Source is judged by its status."""
+
+    def fetch(self, source: Source) -> Artifact:
+        raise TemporaryError(Reason.FETCH_FAILED, "the dashboard does not fetch")

@@ -1,0 +1,69 @@
+// The page of the open Source.
+import { byId, card, el, show } from "./dom.js";
+import { ask, sources } from "./feed.js";
+import { graph, LEGEND } from "./graph.js";
+import { neighbourhood } from "./relations.js";
+import * as sections from "./sections.js";
+
+const pane = byId("detail");
+const FIRST_OBJECTS = 25, MORE_OBJECTS = 500;
+// Holding a key down passes many Sources, whose objects nobody wants.
+const LINGER = 150;
+let open = { id: "" };
+
+function relations(id) {
+  const { ids, left } = neighbourhood(id);
+  const note = left ? `problems first, and ${left} more` : LEGEND;
+  return ids.length > 1 && card("Dependencies", note, el("div", { class: "scroll" }, graph(ids, id)));
+}
+
+function draw() {
+  const { id, source, problem } = open;
+  const back = el("a", { class: "back", href: "#/" }, "← All Sources");
+  if (!id) return;
+  if (!sources.has(id)) return show(pane, back, el("h1", {}, `There is no Source ${id}`));
+  if (!source) return show(pane, back, el("p", { class: "dim" }, problem ?? ""));
+  const parts = [
+    sections.heading(source), sections.why(source), sections.rollback(source), sections.held(source),
+    relations(id), sections.objects(open.objects, open.most), sections.drift(source),
+    sections.history(source), sections.conditions(source),
+  ];
+  show(pane, back, parts.map((part) => el("div", {}, part)));
+  const box = pane.querySelector(".graph [aria-current]"), frame = box?.closest(".scroll");
+  if (frame && !frame.placed) frame.scrollLeft = box.getBoundingClientRect().right - frame.getBoundingClientRect().right + 40;
+  if (frame) frame.placed = true;
+}
+
+// One request at a time for each part. News that comes meanwhile is fetched after it.
+async function load(page, part, path, failed) {
+  if (page !== open || !sources.has(page.id)) return;
+  if (page.loading.has(part)) return page.stale.add(part);
+  page.loading.add(part);
+  await ask(`/${page.id}${path}`, 60).then((answer) => (page[part] = answer), failed);
+  page.loading.delete(part);
+  if (page === open) draw();
+  if (page.stale.delete(part)) load(page, part, path, failed);
+}
+
+const loadSource = (page) => load(page, "source", "", (error) => (page.problem = error.message));
+const loadObjects = (page) =>
+  load(page, "objects", "/objects", (error) => (page.objects ??= { problem: error.message }));
+
+export function drawDetail(id, touched) {
+  const fresh = id !== open.id;
+  if (fresh) open = { id, most: FIRST_OBJECTS, loading: new Set(), stale: new Set() };
+  if (fresh || touched.size) loadSource(open);
+  if (fresh || touched.has(id)) setTimeout(loadObjects, LINGER, open);
+  if (!fresh || !sources.has(id)) draw();
+}
+
+pane.onclick = (event) => {
+  if (event.target.id !== "more") return;
+  open.most += MORE_OBJECTS;
+  draw();
+};
+
+// Objects change without their Source knowing.
+setInterval(() => {
+  if (!document.hidden) for (const refresh of [loadSource, loadObjects]) refresh(open);
+}, 5000);

@@ -1,0 +1,91 @@
+// The parts of a Source's page. Each gives nothing when it has nothing to say.
+import { age, badge, card, count, dim, el, prose, revision, shorten, sourceName, table } from "./dom.js";
+
+const HEALTHS = { healthy: "ready", waiting: "processing", failed: "error", missing: "error" };
+const OUTCOMES = { Succeeded: ["ready", "Succeeded"], Failed: ["error", "Failed"], RolledBack: ["attention", "Rolled back to"] };
+
+const text = (words, tone = "") => words && el("span", { class: `text ${tone}` }, words);
+const place = (item) => [item.namespace, item.name].filter(Boolean).join("/");
+const object = (item) => text([dim(`${item.kind} `), item.child ? el("a", { href: `#/${place(item)}` }, place(item)) : place(item)]);
+
+export function heading(source) {
+  const facts = {
+    Applied: source.revision ? revision(source.revision) : "nothing yet",
+    Attempted: source.attempted && source.attempted !== source.revision && revision(source.attempted),
+    From: el("code", {}, source.url),
+    [source.chart ? "Chart" : "Path"]: el("code", {}, source.chart || source.path),
+    Since: source.since && age(source.since),
+  };
+  const given = Object.entries(facts).filter(([, value]) => value);
+  return el("div", {},
+    el("h1", {}, sourceName(source.id), badge(source.group, source.label)),
+    el("p", { class: "message" }, prose(source.message)),
+    el("dl", { class: "facts" }, given.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)))));
+}
+
+export function why({ id, group, steps }) {
+  const last = steps.at(-1);
+  // These need no explaining, or have a part of their own.
+  if (steps.length === 1 && ["Synced", "DeletionsHeld", "RolledBack"].includes(last.reason)) return null;
+  const line = ({ id: subject, message }) => el("li", {},
+    subject === id ? subject : el("a", { href: `#/${subject}` }, subject), prose(message.slice(subject.length)));
+  const repeats = steps.length === 1 && group === "error";
+  return card(repeats ? "What to do" : "Why isn't my commit live?", "",
+    [!repeats && el("ol", {}, steps.map(line)), el("p", {}, prose(last.advice))], group);
+}
+
+export function rollback({ rollback: it }) {
+  return it && card(it.automatic ? "Rolled back automatically" : "Rolled back by a person", age(it.time), el("p", {},
+    "It stays at ", revision(it.to), ". ", revision(it.from), " is not tried again; the next commit resumes syncing.",
+    it.cause && dim(`\n${it.cause}`)), "attention");
+}
+
+export function held({ id, heldDeletions: items }) {
+  const [namespace, name] = id.split("/");
+  return items.length && card("Held deletions", ["approve them with ", el("code", {}, `agent approve -n ${namespace} ${name}`)],
+    table(["Action", "Object", "Reason"], items.map((item) => [badge("attention", "Held"), object(item), text(item.reason)])),
+    "attention");
+}
+
+function field({ path, manager, live, desired }) {
+  const values = (live || desired) && ` was ${live || "unset"}, should be ${desired || "unset"}`;
+  return text([el("code", {}, path), values, manager && dim(` · by ${manager}`)]);
+}
+
+export function drift({ drift: items }) {
+  return items.length && card("Drift", "changes made outside the repository", table(["Action", "Object", "Change", "When"],
+    items.map((item) => [
+      badge(item.action === "Reported" ? "attention" : "plain", item.action), object(item),
+      item.fields.length ? item.fields.map(field) : text(item.message), age(item.time),
+    ])));
+}
+
+export function history({ history: items }) {
+  const changes = (item) => Object.entries(item.changes ?? {}).filter(([action]) => action !== "unchanged")
+    .map(([action, number]) => `${number} ${action}`);
+  return items.length && card("History", "", table(["Outcome", "Revision", "Commit", "Result", "When"], items.map((item) => [
+    badge(...(OUTCOMES[item.outcome] ?? ["plain", item.outcome])), revision(item.revision),
+    text([item.subject, item.author && dim(` · ${item.author}`)]),
+    text([item.reason !== "Synced" && item.reason, ...changes(item)].filter(Boolean).join(", ") || "no changes", "dim"),
+    age(item.time),
+  ])));
+}
+
+export function conditions({ conditions: items, message }) {
+  return items.length && card("Conditions", "", table(["Type", "Status", "Reason", "Message", "Since"], items.map((item) => [
+    item.type, item.status, item.reason, item.message !== message && text(shorten(item.message ?? ""), "dim"),
+    age(item.lastTransitionTime),
+  ])));
+}
+
+export function objects(answer, most) {
+  if (!answer) return card("Objects", "reading…");
+  if (answer.problem) return card("Objects", "", el("p", { class: "dim" }, `They cannot be read: ${answer.problem}`));
+  const items = answer.objects, healthy = items.filter((item) => item.health === "healthy").length;
+  if (!items.length) return card("Objects", "none applied");
+  const rows = items.slice(0, most).map((item) => [badge(HEALTHS[item.health], item.health), object(item), text(item.message, "dim")]);
+  return card("Objects", `${healthy} of ${items.length} healthy`, [
+    table(["Health", "Object", healthy < items.length ? "Message" : ""], rows),
+    items.length > most && el("button", { id: "more" }, `Show more of the ${count(items.length, "object")}`),
+  ]);
+}

@@ -1,0 +1,104 @@
+"""What the browser is told of a Source. Each field is picked by name, since a spec may hold secrets."""
+
+import re
+from typing import Any
+
+from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.source import SourceId
+from gitops_agent.plan import graph
+from gitops_agent.plan.explanation import explain
+from gitops_agent.plan.health import condition
+from gitops_agent.system.redaction import MASK, redact
+
+_MESSAGE_WIDTH = 200
+_DEGRADED_BY = {"RolledBack": "Rolled back", "DeletionsHeld": "Held", "DriftDetected": "Drifted"}
+
+
+def row(obj: Obj) -> Obj:
+    """For the list and the graph."""
+    group, label = _standing(obj)
+    return {
+        "id": str(SourceId.of(obj)),
+        "group": group,
+        "label": label,
+        "revision": redact(dig(obj, "status", "lastAppliedRevision", default="")),
+        "message": " ".join(redact(_message(obj)).split())[:_MESSAGE_WIDTH],
+        "since": condition(obj, "Ready").get("lastTransitionTime", ""),
+        "dependsOn": [redact(str(each)) for each in graph.dependencies(obj)],
+        "parent": str(graph.parent(obj) or ""),
+    }
+
+
+def detail(obj: Obj, sources: graph.Sources) -> Obj:
+    status = obj.get("status") or {}
+    url = next(filter(None, (dig(obj, "spec", kind, "url") for kind in ("git", "helmRepo", "oci"))), "")
+    shown = {
+        "message": _message(obj),
+        "steps": [
+            {"id": str(step.source), "reason": step.reason, "message": step.message, "advice": step.advice}
+            for step in explain(SourceId.of(obj), sources)
+        ],
+        "url": _without_login(url),
+        "chart": dig(obj, "spec", "helmRepo", "chart", default=""),
+        "path": dig(obj, "spec", "path", default="."),
+        "attempted": status.get("lastAttemptedRevision", ""),
+        "rollback": status.get("rollback"),
+        "drift": [_drift(each) for each in status.get("drift") or []],
+        **{part: status.get(part) or [] for part in ("conditions", "heldDeletions", "history")},
+    }
+    return row(obj) | dict(redacted(shown))
+
+
+def redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: redacted(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(each) for each in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _standing(obj: Obj) -> tuple[str, str]:
+    """The group that it is counted in, and the word on its badge."""
+    status, degraded = obj.get("status") or {}, condition(obj, "Degraded")
+    if obj["metadata"].get("deletionTimestamp"):
+        return "error" if condition(obj, "Stalled").get("status") == "True" else "processing", "Deleting"
+    if dig(obj, "spec", "suspend"):
+        return "suspended", "Suspended"
+    if status.get("rollback") and (status.get("state") != "Error" or degraded.get("reason") == "RolledBack"):
+        return "attention", "Rolled back"
+    if status.get("state") == "Error":
+        return "error", "Error"
+    if status.get("state") != "Ready" or _behind(obj):
+        return "processing", "Processing" if status.get("state") else "Not synced"
+    if status.get("heldDeletions"):
+        return "attention", "Held"
+    if any(each["action"] == "Reported" for each in status.get("drift") or []):
+        return "attention", "Drifted"
+    if degraded.get("status") == "True":
+        return "attention", _DEGRADED_BY.get(degraded["reason"], "Degraded")
+    return "ready", "Ready"
+
+
+def _behind(obj: Obj) -> bool:
+    return bool(dig(obj, "status", "observedGeneration") != obj["metadata"].get("generation"))
+
+
+def _message(obj: Obj) -> str:
+    if not (ready := condition(obj, "Ready")):
+        return "It has not been synced yet"
+    if ready["status"] == "True" and (degraded := condition(obj, "Degraded")).get("status") == "True":
+        ready = degraded if degraded.get("message") else ready
+    stale = _behind(obj) and not dig(obj, "spec", "suspend")
+    return f"{'Its spec has changed since the last sync. ' if stale else ''}{ready.get('message', '')}"
+
+
+def _drift(drift: Obj) -> Obj:
+    kept = ("path", "manager") if drift["kind"] == "Secret" else ("path", "manager", "live", "desired")
+    return drift | {"fields": [{key: each.get(key, "") for key in kept} for each in drift.get("fields") or []]}
+
+
+def _without_login(url: str) -> str:
+    """Stricter than `redact`, since the URL of an invalid Source may have any form."""
+    if re.search(r"[?#].*@", url, re.DOTALL):
+        return MASK
+    return re.sub(r"^([a-z+]+://)?.*@", r"\1", re.split(r"[?#]", url)[0], flags=re.DOTALL)
