@@ -3,7 +3,7 @@ kind: CustomResourceDefinition
 metadata:
   name: sources.gitops-agent.dev
   annotations:
-    gitops-agent.dev/release: 0.1.0
+    gitops-agent.dev/release: 0.2.0
 spec:
   group: gitops-agent.dev
   scope: Namespaced
@@ -830,10 +830,83 @@ spec:
                 required:
                 - services
                 type: object
+              notify:
+                description: Where to send changes of outcome, and commit statuses.
+                items:
+                  description: One place that hears of this Source's outcomes.
+                  properties:
+                    type:
+                      description: Webhook and Slack get messages. The others get commit statuses.
+                      enum:
+                      - Webhook
+                      - Slack
+                      - GitHub
+                      - GitLab
+                      - Gitea
+                      type: string
+                    url:
+                      maxLength: 2048
+                      pattern: ^https?://\S+$
+                      type: string
+                      description: Where to post. For commit statuses, the API's address, which by default follows from git.url.
+                    secretRef:
+                      description: Its address replaces url. Its token signs a webhook, or logs in to a Git host.
+                      properties:
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    events:
+                      items:
+                        enum:
+                        - failed
+                        - recovered
+                        - held
+                        - rolledBack
+                        - drift
+                        - synced
+                        type: string
+                      minItems: 1
+                      type: array
+                      description: 'Which messages to send. Default: all but synced.'
+                    cluster:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                      type: string
+                      description: A name for this cluster, in messages and in the default context.
+                    repository:
+                      maxLength: 255
+                      pattern: ^[^/\s]+(/[^/\s]+)+$
+                      type: string
+                      description: 'The repository that gets the commit statuses, as owner/name. Default: the one in git.url.'
+                    context:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                      description: 'The commit status''s name. Default: gitops-agent, the cluster, the namespace and the name, with slashes.'
+                  required:
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set url, or a secretRef with the key address
+                    rule: self.type in ['GitHub', 'GitLab', 'Gitea'] || has(self.url) || has(self.secretRef)
+                  - message: commit statuses need a secretRef with the key token
+                    rule: '!(self.type in [''GitHub'', ''GitLab'', ''Gitea'']) || has(self.secretRef)'
+                  - message: events is only for Webhook and Slack
+                    rule: '!(self.type in [''GitHub'', ''GitLab'', ''Gitea'']) || !has(self.events)'
+                  - message: repository and context are only for GitHub, GitLab and Gitea
+                    rule: self.type in ['GitHub', 'GitLab', 'Gitea'] || !(has(self.repository) || has(self.context))
+                maxItems: 16
+                type: array
             type: object
             x-kubernetes-validations:
             - message: set exactly one of git, helmRepo and oci
               rule: '(has(self.git) ? 1 : 0) + (has(self.helmRepo) ? 1 : 0) + (has(self.oci) ? 1 : 0) == 1'
+            - message: commit statuses in notify need a Source with git
+              rule: has(self.git) || !has(self.notify) || self.notify.all(r, r.type in ['Webhook', 'Slack'])
           status:
             description: What the agent last did.
             properties:

@@ -212,6 +212,8 @@ class _Worker(Control):
             _log.warning("cannot repair drift: %s", error.message, extra={"source": self.source})
             for ref in refs:
                 self.postponed(ref, None)
+            if error.reason is Reason.PLUGIN_FAILED and not self._memory.error:
+                self._causes |= Cause.AGAIN  # So that the status tells of it.
             return
         self._track(job)
         if not whole and not self._memory.error:

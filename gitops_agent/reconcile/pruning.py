@@ -103,6 +103,8 @@ def carry_out_verdicts(
         if item.heirs or item.possible_heirs:
             record.heirs[item.ref] = item.heirs + item.possible_heirs
         job.unsettled |= bool(item.heirs or item.terminating or item.markers.paused(job.now) or verdict.hold)
+        if item.markers.paused_until and item.markers.paused(job.now):
+            job.sync_again_at(item.markers.paused_until)
         if job.run.preview and job.is_child(item.ref) and verdict.action is Action.DELETED:
             for change in tear_down(job, item.ref, True).changes:
                 job.report(change)
