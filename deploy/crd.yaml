@@ -299,6 +299,12 @@ spec:
               path:
                 description: 'The folder or file inside the artifact. Default: ..'
                 type: string
+              exclude:
+                items:
+                  minLength: 1
+                  type: string
+                type: array
+                description: 'Plain manifests to leave out: lines as in a .sourceignore at the top of the artifact. They win over such files.'
               helm:
                 description: 'Settings for a chart. Later values win: valuesFiles, valuesFrom, values, set.'
                 properties:
@@ -350,6 +356,15 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     description: Single values, by their paths as in `helm --set`, such as image.tag or hosts[0].name.
+                  ignoreMissingValuesFiles:
+                    type: boolean
+                    description: Pass over those of valuesFiles that do not exist.
+                  skipCrds:
+                    type: boolean
+                    description: Leave out the chart's crds folder. CRDs among its templates stay.
+                  skipSchemaValidation:
+                    type: boolean
+                    description: Do not check the values against the chart's schema.
                 type: object
               kustomize:
                 description: Fields of a kustomization, applied on top of any renderer.
@@ -436,6 +451,26 @@ spec:
                     type: string
                   nameSuffix:
                     type: string
+                  commonAnnotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: Annotations for every object, and for pod templates.
+                  replicas:
+                    items:
+                      properties:
+                        name:
+                          description: A workload.
+                          minLength: 1
+                          type: string
+                        count:
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      - count
+                      type: object
+                    type: array
                 type: object
               substitute:
                 description: Replaces ${VAR} in the rendered objects. A variable that is unset and has no default is an error.
@@ -467,6 +502,9 @@ spec:
                       type: object
                     type: array
                     description: Secrets and ConfigMaps whose entries are variables. Later ones win.
+                  allowUnset:
+                    type: boolean
+                    description: Replace a variable that is unset by nothing, as Flux does.
                 type: object
               decryption:
                 description: 'Decrypts SOPS files with the keys of a Secret: age keys in *.agekey, and OpenPGP keys in *.asc.'
@@ -484,6 +522,12 @@ spec:
                 required:
                 - secretRef
                 type: object
+              translate:
+                enum:
+                - Flux
+                - ArgoCD
+                type: string
+                description: Turn that tool's objects in the render into child Sources.
               targetNamespace:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -498,6 +542,31 @@ spec:
                 type: string
               wait:
                 description: 'Wait for the objects to be healthy, and for pruned ones to be gone. Default: true.'
+                type: boolean
+              waitFor:
+                items:
+                  properties:
+                    group:
+                      description: The API group; empty for the core group.
+                      type: string
+                    kind:
+                      minLength: 1
+                      type: string
+                    name:
+                      minLength: 1
+                      type: string
+                    namespace:
+                      minLength: 1
+                      type: string
+                      description: 'Default: the target namespace.'
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                description: 'Also wait for these objects to exist and be healthy, whoever makes them. With wait: false, only for these.'
+              hooks:
+                description: 'Run Helm''s and Argo CD''s hooks. Default: true.'
                 type: boolean
               healthChecks:
                 description: Health rules of your own.
@@ -580,6 +649,12 @@ spec:
                       type: string
                     description: 'Acts as `prune: disabled`.'
                     type: object
+                  like:
+                    enum:
+                    - Flux
+                    - ArgoCD
+                    type: string
+                    description: 'Obey that tool''s own annotations on objects too. Default: the tool in spec.translate.'
                 type: object
               ignore:
                 description: Fields that are set on creation and then left to others.
@@ -604,15 +679,23 @@ spec:
                           description: The namespace.
                       type: object
                     paths:
-                      description: JSON pointers, such as /spec/replicas.
+                      description: JSON pointers, such as /spec/replicas. A step that is * stands for every item of a list.
                       items:
                         pattern: ^(/([^/~]|~[01])+)+$
                         type: string
                       minItems: 1
                       type: array
-                  required:
-                  - paths
+                    managers:
+                      description: 'Field managers: whatever one of these has set is left as it is.'
+                      items:
+                        minLength: 1
+                        type: string
+                      minItems: 1
+                      type: array
                   type: object
+                  x-kubernetes-validations:
+                  - message: set paths, managers or both
+                    rule: has(self.paths) || has(self.managers)
                 type: array
               crds:
                 description: What to do with the CustomResourceDefinitions in the render.

@@ -1,12 +1,13 @@
 """The part of a Source that says how to apply, wait and prune."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
-from gitops_agent.model.fields import Duration, Part, Text
+from gitops_agent.model.fields import Duration, Part, Text, rule
 
 Pointer = Annotated[str, Field(pattern=r"^(/([^/~]|~[01])+)+$")]
+_NO_FIELDS = "set paths, managers or both"
 
 
 class Selectors(Part):
@@ -20,6 +21,8 @@ class Selectors(Part):
     """Acts as `force: enabled`."""
     keep: dict[str, str] = Field(default_factory=dict)
     """Acts as `prune: disabled`."""
+    like: Literal["Flux", "ArgoCD"] | None = None
+    """Obey that tool's own annotations on objects too. Default: the tool in spec.translate."""
 
 
 class Target(Part):
@@ -36,9 +39,30 @@ class Target(Part):
 
 
 class IgnoreRule(Part):
+    model_config = ConfigDict(
+        json_schema_extra={"x-kubernetes-validations": [rule("has(self.paths) || has(self.managers)", _NO_FIELDS)]}
+    )
+
     target: Target = Field(default_factory=Target)
-    paths: Annotated[list[Pointer], Field(min_length=1)]
-    """JSON pointers, such as /spec/replicas."""
+    paths: Annotated[list[Pointer], Field(min_length=1)] = Field(default_factory=list)
+    """JSON pointers, such as /spec/replicas. A step that is * stands for every item of a list."""
+    managers: Annotated[list[Text], Field(min_length=1)] = Field(default_factory=list)
+    """Field managers: whatever one of these has set is left as it is."""
+
+    @model_validator(mode="after")
+    def _names_fields(self) -> Self:
+        if not self.paths and not self.managers:
+            raise ValueError(_NO_FIELDS)
+        return self
+
+
+class ObjectRef(Part):
+    group: str = ""
+    """The API group; empty for the core group."""
+    kind: Text
+    name: Text
+    namespace: Text | None = None
+    """Default: the target namespace."""
 
 
 class HealthCheck(Part):
@@ -79,6 +103,10 @@ class ApplySpec(Part):
     """How long fetching, rendering and each wait may take."""
     wait: bool = True
     """Wait for the objects to be healthy, and for pruned ones to be gone."""
+    wait_for: list[ObjectRef] | None = None
+    """Also wait for these objects to exist and be healthy, whoever makes them. With wait: false, only for these."""
+    hooks: bool = True
+    """Run Helm's and Argo CD's hooks."""
     health_checks: list[HealthCheck] = Field(default_factory=list)
     """Health rules of your own."""
     prune: bool = True

@@ -37,6 +37,8 @@ DELETE_OPTIONS = f"{GROUP}/delete-options"
 FINALIZER = f"{GROUP}/teardown"
 HOOK_OF = f"{GROUP}/hook-of"
 HOOK_RUN = f"{GROUP}/hook-run"
+TRANSLATED_FROM = f"{GROUP}/translated-from"
+"""On a child Source: the Kind/namespace/name of the other tool's object that it stands for."""
 ARGO_WAVE = "argocd.argoproj.io/sync-wave"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

@@ -1,6 +1,6 @@
 """The part of a Source that says how to render."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -57,6 +57,12 @@ class HelmSpec(Part):
     """Values, on top of the chart's own."""
     set: Annotated[FreeForm, AfterValidator(_value_paths)] | None = None
     """Single values, by their paths as in `helm --set`, such as image.tag or hosts[0].name."""
+    ignore_missing_values_files: bool | None = None
+    """Pass over those of valuesFiles that do not exist."""
+    skip_crds: bool | None = None
+    """Leave out the chart's crds folder. CRDs among its templates stay."""
+    skip_schema_validation: bool | None = None
+    """Do not check the values against the chart's schema."""
 
 
 class PatchTarget(Part):
@@ -95,6 +101,12 @@ class Labels(Part):
     """Put them in pod templates too."""
 
 
+class Replicas(Part):
+    name: Text
+    """A workload."""
+    count: int = Field(ge=0)
+
+
 class KustomizeSpec(Part):
     """Fields of a kustomization, applied on top of any renderer."""
 
@@ -107,6 +119,9 @@ class KustomizeSpec(Part):
     """Move every object to this namespace, even one that names another."""
     name_prefix: str | None = None
     name_suffix: str | None = None
+    common_annotations: dict[str, str] | None = None
+    """Annotations for every object, and for pod templates."""
+    replicas: list[Replicas] | None = None
 
 
 class SubstituteSpec(Part):
@@ -116,6 +131,8 @@ class SubstituteSpec(Part):
     """Variables. They win over those in `from`."""
     from_: list[DataRef] | None = Field(None, alias="from")
     """Secrets and ConfigMaps whose entries are variables. Later ones win."""
+    allow_unset: bool | None = None
+    """Replace a variable that is unset by nothing, as Flux does."""
 
 
 class DecryptionSpec(Part):
@@ -127,9 +144,13 @@ class DecryptionSpec(Part):
 class RenderSpec(Part):
     path: str = "."
     """The folder or file inside the artifact."""
+    exclude: list[Text] | None = None
+    """Plain manifests to leave out: lines as in a .sourceignore at the top of the artifact. They win over such files."""
     helm: HelmSpec | None = None
     kustomize: KustomizeSpec | None = None
     substitute: SubstituteSpec | None = None
     decryption: DecryptionSpec | None = None
+    translate: Literal["Flux", "ArgoCD"] | None = None
+    """Turn that tool's objects in the render into child Sources."""
     target_namespace: NamespaceName | None = None
     """The namespace of objects that name none, and of the Helm release. Default: the Source's namespace."""
