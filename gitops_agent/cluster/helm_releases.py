@@ -1,0 +1,95 @@
+"""Reads the releases that Helm 3 and 4 keep in Secrets."""
+
+import base64
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import orjson
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.objects import SECRET, Obj, Ref, dig, labels
+
+T = TypeVar("T")
+
+_LARGEST = 2**26
+_GZIP = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class HelmRelease:
+    """One revision. Whoever may write Secrets can have written it."""
+
+    name: str
+    namespace: str
+    """Where its objects went, which need not be where it is stored."""
+    revision: int
+    status: str
+    """`deployed`, `superseded`, `failed`, `uninstalled`, `uninstalling`, or `pending-` and the operation."""
+    chart_name: str
+    chart_version: str
+    values: Obj = field(repr=False)
+    """What the user gave, without the chart's defaults."""
+    manifest: str = field(repr=False)
+    """Without hooks, and without the chart's `crds` folder."""
+    storage_namespace: str = ""
+
+
+def newest_release(cluster: Cluster, namespace: str, name: str) -> HelmRelease | None:
+    return next(release_history(cluster, namespace, name), None)
+
+
+def release_history(cluster: Cluster, namespace: str, name: str) -> Iterator[HelmRelease]:
+    """Newest first. Each revision is fetched as it is reached."""
+    for ref in _stored(cluster, namespace, f"owner=helm,name={name}").get((namespace, name), ()):
+        if secret := cluster.get(ref):
+            yield _decode(secret)
+
+
+def list_releases(cluster: Cluster, namespace: str = "") -> list[HelmRelease]:
+    """The newest revision of each, whatever its status. An empty namespace means all of them."""
+    newest = (cluster.get(refs[0]) for _, refs in sorted(_stored(cluster, namespace, "owner=helm").items()))
+    return [_decode(secret) for secret in newest if secret]
+
+
+def _stored(cluster: Cluster, namespace: str, selector: str) -> dict[tuple[str, str], list[Ref]]:
+    found = []
+    for secret in cluster.list(SECRET, namespace, labels=selector, metadata_only=True):
+        ref, name = Ref.of(secret), labels(secret).get("name", "")
+        revision = ref.name.removeprefix(f"sh.helm.release.v1.{name}.v")
+        if revision != ref.name and revision.isdigit():
+            found.append((int(revision), name, ref))
+    releases: dict[tuple[str, str], list[Ref]] = {}
+    for _, name, ref in sorted(found, reverse=True):
+        releases.setdefault((ref.namespace, name), []).append(ref)
+    return releases
+
+
+def _decode(secret: Obj) -> HelmRelease:
+    ref = Ref.of(secret)
+    try:
+        data = base64.b64decode(base64.b64decode(dig(secret, "data", "release", default="")))
+        stored = orjson.loads(zlib.decompressobj(wbits=31).decompress(data, _LARGEST) if data[:2] == _GZIP else data)
+        return HelmRelease(
+            name=labels(secret)["name"],
+            namespace=_typed(stored, "", "namespace") or ref.namespace,
+            revision=int(ref.name.rpartition(".v")[2]),
+            status=_typed(stored, "unknown", "info", "status"),
+            chart_name=_typed(stored, "", "chart", "metadata", "name"),
+            chart_version=_typed(stored, "", "chart", "metadata", "version"),
+            values=_typed(stored, dict[str, Any](), "config"),
+            manifest=_typed(stored, "", "manifest"),
+            storage_namespace=ref.namespace,
+        )
+    except (KeyError, ValueError, zlib.error):
+        message = f"{ref} holds no Helm release that can be read; restore it, or delete it if Helm cannot use it either"
+        raise PermanentError(Reason.CLUSTER_ERROR, message) from None
+
+
+def _typed(stored: Any, default: T, *path: str) -> T:
+    value = dig(stored, *path, default=default)
+    if not isinstance(stored, dict) or not isinstance(value, type(default)):
+        raise ValueError(path)
+    return value
