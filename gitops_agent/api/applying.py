@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gitops_agent.api.arguments import hook_mistakes, invalid, stub
 from gitops_agent.api.deleting import delete_leftovers
+from gitops_agent.api.results import conceal_copies
 from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.content import Render
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, UsageError
@@ -29,7 +30,7 @@ def apply(job: Job, render: Render) -> None:
         raise PermanentError(Reason.EMPTY_RENDER, "there are no objects; to remove them all, call delete()")
     conceal_secrets([manifest.obj for manifest in render.manifests])
     render = transformed(render, job.source, job.run.inputs.limits)
-    conceal_secrets([manifest.obj for manifest in render.manifests])
+    conceal_copies([manifest.obj for manifest in render.manifests])
     if mistakes := list(hook_mistakes(render)):
         raise invalid(mistakes)
     desired = desired_objects(render.manifests, job.source, job.cluster.catalog)

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
-from gitops_agent.cli.diff_revision import default_branch, export_commit, find_commit
+from gitops_agent.cli.diff_revision import default_branch, export_commit, export_working_tree, find_commit
 from gitops_agent.cli.diff_roots import find_roots
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.source_files import Given, read_sources
@@ -27,24 +27,30 @@ def plan_against(session: Session, names: Sequence[str], files: Sequence[str], f
     limits, agent, problem = session.content.limits, session.agent, ""
 
     def walk(before: Given, after: Given) -> tuple[Tree, Tree]:
-        local = _read_locally(before, after, (earlier, folder), repositories)
+        local = _read_locally(before, after, (earlier, current), repositories)
 
-        def side(given: Given, root: Path, revision: str, old: Tree) -> Tree:
+        def side(given: Given, root: Path, revision: str, old: Tree, head: str) -> Tree:
             inputs = session.inputs(lambda _, wanted: given.data.get(wanted))
             inputs.stand_in(root, local, revision, head)
             roots = list(given.sources.values())
             return walk_tree(roots, inputs, account=agent.default_service_account, hub=agent.hub_name, earlier=old)
 
-        old = side(before, earlier, f"sha1:{commit}", {})
-        return old, side(after, folder, "local", old)
+        def both(head: str) -> tuple[Tree, Tree]:
+            old = side(before, earlier, f"sha1:{commit}", {}, head)
+            return old, side(after, current, "local", old, head)
+
+        trees = both(head)
+        return both(usual) if not head and (usual := _usual_branch(trees, local)) else trees
 
     def found(children: Sequence[Source] = ()) -> list[Given]:
         namespace = session.flags.namespace or "default"
-        sides = find_roots(earlier, folder.resolve(), namespace, repositories, limits, children)
+        sides = find_roots(earlier, current, namespace, repositories, limits, children)
         return [Given({SourceId.of(obj): obj for obj in side}) for side in sides]
 
     with TemporaryDirectory(prefix="gitops-agent-") as scratch:
-        export_commit(folder, commit, earlier := Path(scratch).resolve(), limits)
+        earlier, current = (Path(mkdtemp(dir=scratch)).resolve() for _ in range(2))
+        export_commit(folder, commit, earlier, limits)
+        export_working_tree(folder, current, limits)
         if files:
             before, after, problem = _read_files(session, files, earlier, folder)
         else:
@@ -93,13 +99,23 @@ def _read_locally(before: Given, after: Given, folders: Sequence[Path], own: Col
     ours = ours or {key: spec for key, spec in specs.items() if any((each / spec.path).exists() for each in folders)}
     if len({repository_key(spec) for spec in ours.values()} - set(own)) > 1:
         raise UsageError(
-            f"these Sources use several repositories, and {folders[-1]} is a clone of none; name its Sources with -f"
+            "these Sources use several repositories, and --local is a clone of none; name its Sources with -f"
         )
     following = [
         spec for spec in ours.values() if spec.git and not (spec.git.tag or spec.git.semver or spec.git.commit)
     ]
     # A pin that moves is a change in itself, which only fetching both ends can show.
     return following or [spec for key, spec in ours.items() if new.get(key, spec).git == spec.git]
+
+
+def _usual_branch(trees: Sequence[Tree], local: Sequence[SourceSpec]) -> str:
+    """A checkout in CI has not noted the default branch, and a private remote does not tell without a login."""
+    own = {repository_key(spec) for spec in local}
+    unfetched = [node.source.spec for tree in trees for node in tree.values() if not node.revision]
+    unfetched = [spec for spec in unfetched if repository_key(spec) in own]
+    lines = {spec.git.branch or spec.git.ref or "" for spec in (*local, *unfetched) if spec.git}
+    usual = {line.removeprefix("refs/heads/") for line in lines} & {"main", "master"}
+    return usual.pop() if unfetched and len(usual) == 1 else ""
 
 
 def _chosen(names: Sequence[str], namespace: str | None, among: Collection[SourceId]) -> set[SourceId]:

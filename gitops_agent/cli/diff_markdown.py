@@ -126,15 +126,15 @@ def _fit(items: list[_Item], room: int) -> tuple[list[_Item], Counter[str]]:
 def _diffs(plan: Plan, items: list[_Item], room: int) -> tuple[list[str], int]:
     """Those that fit, and how many don't. Long ones are shortened only if they can't all be shown whole."""
     found = [(item, lines) for item in items if item.step and (lines := diff_lines(plan, item.step)[2:])]
-    blocks = [_details(item, lines, _ROOM) for item, lines in found]
-    if sum(map(_size, blocks)) > room:
-        blocks = [_details(item, lines, _LONGEST_DIFF) for item, lines in found]
-    shown = []
-    for block in blocks:
-        if (room := room - _size(block)) < 0:
+    for longest in (_ROOM, _LONGEST_DIFF):
+        shown, left = [], room
+        for item, lines in found:
+            if (left := left - _size(block := _details(item, lines, longest))) < 0:
+                break
+            shown.append(block)
+        if len(shown) == len(found):
             break
-        shown.append(block)
-    return shown, len(blocks) - len(shown)
+    return shown, len(found) - len(shown)
 
 
 def _details(item: _Item, lines: list[str], room: int) -> str:

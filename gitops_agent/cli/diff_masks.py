@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import secrets
 from collections.abc import Sequence
+from functools import lru_cache
 
 from gitops_agent.model.changes import Action, Outcome
 from gitops_agent.model.errors import AgentError
@@ -11,7 +12,7 @@ from gitops_agent.model.markers import OWNER_LABELS, labelled_owner
 from gitops_agent.model.objects import Obj, labels
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
-from gitops_agent.plan.compare import unified_diff
+from gitops_agent.plan.compare import embedded_secrets, unified_diff
 from gitops_agent.plan.desired import secret_values
 from gitops_agent.plan.plans import Plan, Step
 from gitops_agent.reconcile.ledger import Ledger
@@ -43,8 +44,11 @@ def conceal_plan(plan: Plan) -> None:
     objects = [obj for step in plan.all_steps() for obj in (step.change.before, step.change.after) if obj]
     conceal_secrets(objects)
     conceal_forms(*(value for value in secret_values(objects) if redact(value).strip() == MASK))
+    conceal_forms(*(value for obj in objects for value in embedded_secrets(obj)))
+    mask.cache_clear()
 
 
+@lru_cache(maxsize=4096)  # Most texts repeat, and each is searched for every secret.
 def mask(text: str) -> str:
     """The tag shows whether a masked value changed. It is salted, so it says nothing else."""
     masked = redact(text, keep_queries=True)

@@ -1,4 +1,4 @@
-"""Writes out a revision of a clone, from its raw objects. The clone is only read."""
+"""Writes out a revision of a clone, and its working tree, from raw objects. The clone is only read."""
 
 import io
 import os
@@ -49,22 +49,30 @@ def export_commit(folder: Path, commit: str, to: Path, limits: Limits) -> None:
     _export(folder, commit, TreeWriter(to, limits, f"commit {commit[:12]}"), "", limits)
 
 
-def _export(folder: Path, commit: str, tree: TreeWriter, prefix: str, limits: Limits) -> None:
-    listed, files = _git(folder, "ls-tree", "-r", "-z", "--full-tree", commit), []
+def export_working_tree(folder: Path, to: Path, limits: Limits) -> None:
+    """As it would be committed: without ignored files, and with those that a sparse checkout or a filter hides."""
+    _export(folder, None, TreeWriter(to, limits, "the working tree"), "", limits)
+
+
+def _export(folder: Path, commit: str | None, tree: TreeWriter, prefix: str, limits: Limits) -> None:
+    """Without a commit it is the index, and what differs from that on disk."""
+    listing = ("ls-tree", "-r", "--full-tree", commit) if commit else ("ls-files", "--stage")
+    listed, files = _git(folder, listing[0], "-z", *listing[1:]), []
+    edited = set() if commit else _copy_edited(folder, tree, prefix)
     for record in filter(None, listed.stdout.split(b"\0")):
         details, _, path = record.partition(b"\t")
-        (mode, _, blob), name = details.split(), os.fsdecode(path)
+        mode, blob, name = details.split()[0], details.split()[2 if commit else 1], os.fsdecode(path)
         if mode != _SUBMODULE:
-            files.append((mode, blob, prefix + name))
+            files += [] if name in edited else [(mode, blob, prefix + name)]
         elif not (folder / name / ".git").exists():
             tree.folder(prefix + name)  # As empty as it is in the working tree.
-        elif _git(folder / name, "cat-file", "-e", blob.decode()).status:
+        elif commit and _git(folder / name, "cat-file", "-e", blob.decode()).status:
             tree.file(f"{prefix}{name}/{UNFETCHED}", io.BytesIO(), 0)
         else:
-            _export(folder / name, blob.decode(), tree, f"{prefix}{name}/", limits)
+            _export(folder / name, commit and blob.decode(), tree, f"{prefix}{name}/", limits)
     wanted = b"".join(blob + b"\n" for _, blob, _ in files)
     out = io.BytesIO(_git(folder, "cat-file", "--batch", "--buffer", stdin=wanted, limits=limits).stdout)
-    lacking = UsageError(f"{folder} lacks files of commit {commit[:12]}; clone it without --filter")
+    lacking = UsageError(f"{folder} lacks files of commit {(commit or 'HEAD')[:12]}; clone it without --filter")
     if listed.status:
         raise lacking
     for mode, _, name in files:
@@ -75,6 +83,28 @@ def _export(folder: Path, commit: str, tree: TreeWriter, prefix: str, limits: Li
         else:
             tree.file(name, out, int(header[2]), executable=mode == _EXECUTABLE)
         out.read(1)
+
+
+def _copy_edited(folder: Path, tree: TreeWriter, prefix: str) -> set[str]:
+    """Copies the files that are new or changed. Returns their names, and those of the deleted ones."""
+    listed = _git(folder, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    if listed.status:
+        raise UsageError(f"cannot list the files of {folder}: {listed.stderr.strip()}")
+    names, top = {os.fsdecode(name) for name in listed.stdout.split(b"\0") if name}, folder.resolve()
+    for name in sorted(names):
+        path = top / name
+        try:
+            if os.path.realpath(path.parent) != str(path.parent):
+                continue  # Its folder has become a link.
+            if path.is_symlink():
+                tree.symlink(prefix + name, str(path.readlink()))
+            elif path.is_file():
+                with path.open("rb") as content:
+                    status = os.fstat(content.fileno())
+                    tree.file(prefix + name, content, status.st_size, executable=bool(status.st_mode & 0o100))
+        except OSError as error:
+            raise UsageError(f"cannot read {folder / name}: {error.strerror}") from None
+    return names
 
 
 def _git(folder: Path, *args: str, stdin: bytes = b"", limits: Limits | None = None) -> process.Completed:

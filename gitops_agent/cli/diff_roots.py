@@ -48,15 +48,19 @@ def find_roots(
     if broken := next((each for each in after if each.problem), None):
         raise UsageError(f"{broken.problem}; mend it, or {_ADVICE}")
     if not before and not after:
-        raise UsageError(f"there is no Source in {new} that no other renders; {_ADVICE}")
+        raise UsageError(f"there is no Source in the working tree that no other renders; {_ADVICE}")
     return _distinct(before), _distinct(after)
 
 
 def _search(folder: Path, namespace: str, limits: Limits) -> Iterator[_Found]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [] if "Chart.yaml" in names else sorted(name for name in folders if not name.startswith("."))
+        of_chart = ("templates", "charts", "crds", "ci", "tests") if "Chart.yaml" in names else ()
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in of_chart)
         for path in (Path(parent, name) for name in sorted(names) if name.lower().endswith((".yaml", ".yml", ".json"))):
-            if path.is_symlink() or not path.is_file() or API_VERSION.encode() not in (data := path.read_bytes()):
+            if path.is_symlink() or not path.is_file():
+                continue
+            data = path.read_bytes()
+            if not any(API_VERSION.encode(each) in data for each in ("utf-8", "utf-16-le", "utf-16-be")):
                 continue
             file = str(path.relative_to(folder))
             try:

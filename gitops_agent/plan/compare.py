@@ -1,15 +1,20 @@
 """Drift: the difference between a live object and the server's dry run."""
 
 import difflib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from gitops_agent.model.errors import AgentError
 from gitops_agent.model.markers import LAST_APPLIED
 from gitops_agent.model.objects import SECRET, Obj, Ref, annotations
+from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.model.yaml_writer import dump
+from gitops_agent.plan.desired import secret_values
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
 _PUBLIC = ("apiVersion", "kind", "metadata", "type")
+_HAS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?Secret\b""")
 
 
 def content(obj: Obj) -> Obj:
@@ -41,6 +46,22 @@ def masked_pair(
     if ref.kind.lower().startswith("secret"):
         old, new = _masked(old, new, "before"), _masked(new, old, "after")
     return _shown(old, mask), _shown(new, mask)
+
+
+def embedded_secrets(value: Any) -> Iterator[str]:
+    """The values of Secrets that another object carries, as a field or as text, and the addresses of Slack hooks."""
+    if isinstance(value, dict) and value.get("type") == "Slack" and isinstance(value.get("url"), str):
+        yield value["url"]
+    parts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    if isinstance(value, str) and _HAS_SECRET.search(value):
+        try:
+            documents = load_documents(value.encode(errors="replace"), "text")
+        except AgentError:
+            return
+        parts = [each.value for each in documents if not isinstance(each.value, str)]
+    for part in parts:
+        yield from secret_values([part] if isinstance(part, dict) else [])
+        yield from embedded_secrets(part)
 
 
 def _masked(secret: Obj | None, other: Obj | None, side: str) -> Obj | None:

@@ -12,6 +12,7 @@ from gitops_agent.model.notify_spec import Event
 from gitops_agent.model.objects import Obj, Ref
 
 _NAMED = 10
+_HELD_LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,15 @@ def _outcomes(before: Obj, after: Obj, was_failing: bool) -> Iterator[News]:
 
 
 def _holds(before: Obj, after: Obj) -> Iterator[News]:
-    known = set(map(_ref, before.get("heldDeletions") or []))
-    if held := [each for each in after.get("heldDeletions") or [] if _ref(each) not in known]:
+    known, listed = set(map(_ref, before.get("heldDeletions") or [])), after.get("heldDeletions") or []
+    held = [each for each in listed if _ref(each) not in known]
+    if len(known) >= _HELD_LISTED and len(held) < len(listed):
+        # The status lists only the first ones. Those that move up into the list were held before.
+        held = [each for each in held if _ref(each) < max(known)]
+    if held:
         lines = [f"{_ref(each)}: {each['reason']}" for each in held]
-        message = _listing(f"{count(len(held), 'deletion')} held for `agent approve`:", lines)
+        number = ("At least " if len(listed) >= _HELD_LISTED else "") + count(len(held), "deletion")
+        message = _listing(f"{number} held for `agent approve`:", lines)
         revision = after.get("lastAttemptedRevision", "")
         details = _commit(after, revision) | {"heldDeletions": held}
         yield News("held", revision, Reason.DELETIONS_HELD.value, message, details)

@@ -53,7 +53,8 @@ class _Comparison:
         if new.render is None or blind:
             same = old is not None and (old.source.spec, old.inputs) == (new.source.spec, new.inputs)
             why = "; ".join(new.gaps) if new.render is None else blind
-            told = "its spec and files are the same, but" if same else "it has changed, but"
+            alike = "its spec and files are the same" if new.inputs else "its spec is the same"
+            told = f"{alike}, but" if same else "it has changed, but"
             self.gaps.append(Gap(source, f"{told} {why}", not same))
             return Outcome(source, new.revision, message="Not compared", standing="Unknown")
         self.gaps += [Gap(source, gap) for gap in (*new.gaps, *(old.gaps if old else ()))]

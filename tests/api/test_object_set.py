@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from gitops_agent import Action, AgentError, ObjectSet, ObjectSetError, Reason
+from gitops_agent.system import redaction
 from tests.support import objects as o
 from tests.support.corpus import ROOT
 
@@ -125,3 +127,31 @@ def test_the_example_in_the_manual_runs(world):
 def test_the_command_starts_without_the_api_or_plugins():
     code = "import sys, gitops_agent.cli.app; print({'gitops_agent.api', 'gitops_agent.plugins'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
+
+
+def test_a_purge_spares_what_holds_another_sets_objects(world, new_set):
+    base, shop, namespace = new_set("base"), new_set(), f"{world.ns}-shared"
+    base.apply([o.namespace(namespace), o.crd(world.group)])
+    shop.apply([o.config_map("inside", namespace=namespace), o.widget(world.group, "w")])
+    spared = base.delete(purge=True, wait=False)
+    assert not spared.changed and all(f"of the ObjectSet {world.ns}/shop" in each.note for each in spared.changes)
+    shop.delete()
+    assert [each.action for each in base.delete(purge=True, wait=False).changes] == ["deleted"] * 2
+
+
+def test_a_diff_masks_copies_of_a_secrets_old_and_new_value(new_set):
+    def objects(password):
+        return [o.secret("login", password=password), o.config_map("copy", json.dumps({"password": password}))]
+
+    shop = new_set()
+    shop.apply(objects('hunter"1'))
+    redaction._secrets.clear()
+    shown = "".join(shop.diff(objects('hunter"2')).diffs.values())
+    assert "hunter" not in shown and "(masked 1)" in shown and "(masked 2)" in shown
+
+
+def test_an_error_can_come_back_from_another_process(new_set):
+    with pytest.raises(ObjectSetError) as caught:
+        new_set().apply([o.config_map("a", 1)])
+    back = pickle.loads(pickle.dumps(caught.value))
+    assert (str(back), back.reason, back.result) == (str(caught.value), caught.value.reason, caught.value.result)

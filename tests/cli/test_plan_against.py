@@ -139,3 +139,51 @@ def test_sources_below_a_charts_child_are_not_taken_for_roots(world):
     sources = json.loads(against(world, "-o", "json").out)["sources"]
     parents = [(each["name"], (each["parent"] or {}).get("name")) for each in sources]
     assert parents == [("chart", None), ("leaf", "mid"), ("mid", "chart")]
+
+
+def test_the_working_tree_counts_as_it_would_be_committed(world):
+    world.commit(
+        {
+            "Chart.yaml": "apiVersion: v2\nname: c\nversion: 1.0.0\n",
+            "deploy/root.yaml": yaml.safe_dump(world.child("app")).encode("utf-16"),
+            ".gitignore": "*.local.yaml\n",
+            ".gitattributes": "*.conf text eol=crlf\n",
+            "app/generated/kustomization.yaml": "configMapGenerator: [{name: g, files: [a.conf]}]",
+            "app/generated/a.conf": "a\nb\n",
+            "app/far/a.yaml": o.config_map("far"),
+            **{f"app/{name}.yaml": o.config_map(name) for name in ("edited", "gone")},
+        }
+    )
+    write_files(world.repo.folder, {"app/generated/a.conf": None})
+    world.repo.git("checkout", "--", "app")
+    world.repo.git("sparse-checkout", "set", "--no-cone", "/*", "!/app/far/")
+    edits = {"app/edited.yaml": o.config_map("edited", "2"), "app/gone.yaml": None, "app/new.yaml": o.config_map("new")}
+    write_files(world.repo.folder, edits | {"app/mine.local.yaml": o.config_map("mine")})
+    expected = {"ConfigMap/edited": "configured", "ConfigMap/gone": "deleted", "ConfigMap/new": "created"}
+    assert against(world, "-o", "json").news == expected
+
+
+def test_main_is_the_default_branch_of_a_remote_that_does_not_answer(world):
+    url = f"file://{world.folder}/private.git"
+    world.repo.git("remote", "add", "origin", url)
+    child = world.child("kid", git={"url": url, "branch": "main"}, path="kid", secretRef={"name": "login"})
+    root = world.child("app", git={"url": url}, path="app")
+    world.commit({"root.yaml": root, "app/kid.yaml": child, **{f"kid/{n}.yaml": o.config_map(n) for n in "ab"}})
+    world.commit({"kid/b.yaml": None})
+    assert against(world, "-o", "json", ref="HEAD~1").news == {"ConfigMap/b": "deleted"}
+
+
+def test_a_secret_that_another_object_carries_is_masked(world):
+    def carriers(word):
+        slack = [{"type": "Slack", "url": f"https://example.com/{word}-3"}]
+        return [
+            o.obj("Object", "field", "example.com/v1", spec={"manifest": o.secret("a", key=f"{word}-1")}),
+            o.config_map("text", yaml.safe_dump(o.secret("b", key=f"{word}-2"))),
+            world.child("kid", notify=slack),
+        ]
+
+    world.commit({"root.yaml": world.child("app"), "app/all.yaml": carriers("hunter1"), "kid/a.yaml": o.secret("c")})
+    write_files(world.repo.folder, {"app/all.yaml": carriers("hunter2")})
+    for output in ("text", "markdown", "json"):
+        shown = against(world, "-o", output).text
+        assert "hunter" not in shown and shown.count("(masked ") == 6

@@ -73,3 +73,13 @@ def test_each_correction_is_news_but_standing_drift_is_not(action, told):
     assert [each.event for each in news({}, {"drift": [entry]})] == ["drift"]
     assert news({"drift": [entry]}, {"drift": [entry]}) == []
     assert len(news({"drift": [entry]}, {"drift": [entry | {"time": "2"}]})) == told
+
+
+def test_holds_that_move_up_in_a_full_list_are_no_news():
+    def holding(numbers):
+        return {"heldDeletions": [{"kind": "ConfigMap", "name": f"c{n:03}", "reason": "many"} for n in numbers]}
+
+    assert news({}, holding(range(100)))[0].message.startswith("At least 100 deletions")
+    assert news(holding(range(1, 101)), holding(range(5, 105))) == []
+    assert len(news(holding(range(1, 101)), holding(range(100)))) == 1
+    assert len(news(holding(range(100)), holding([200]))) == 1
