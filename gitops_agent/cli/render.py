@@ -6,6 +6,7 @@ from pathlib import Path
 from gitops_agent.cli.options import Output
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.terminal import complain, print_json, say, write
+from gitops_agent.model.content import Render
 from gitops_agent.model.errors import AgentError, UsageError
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import Source
@@ -17,6 +18,7 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import current_render
 from gitops_agent.reconcile.run import Run
 from gitops_agent.render.renderer import render
+from gitops_agent.translate.renders import TreeTranslator
 
 
 def print_render(
@@ -54,11 +56,20 @@ def print_render(
 
 
 def _desired(run: Run | None, inputs: Inputs, source: Source) -> list[Desired]:
-    artifact = inputs.fetch(source)
     if run:
         job = Job(run, source)
-        return desired_objects(current_render(job, artifact).render.manifests, job.source, job.cluster.catalog)
-    return desired_objects(render(artifact.root, source, inputs.context(source)).manifests, source, None)
+        result = current_render(job, inputs.fetch(source)).render
+        warnings, source, catalog = job.notices, job.source, job.cluster.catalog
+    else:
+
+        def rendered(each: Source) -> Render:
+            return render(inputs.fetch(each).root, each, inputs.context(each))
+
+        translator = TreeTranslator(source, (), rendered)
+        result, warnings, catalog = translator.translated(rendered(source)), translator.warnings, None
+    for warning in warnings:
+        say(f"warning: {source.id}: {warning}", "yellow", stderr=True)
+    return desired_objects(result.manifests, source, catalog)
 
 
 def _from_cluster(session: Session, ref: Ref) -> Obj | None:

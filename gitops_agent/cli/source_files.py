@@ -9,7 +9,7 @@ from typing import Any
 from gitops_agent.model.errors import AgentError, UsageError, listing
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import Obj, Ref, dig
-from gitops_agent.model.source import API_VERSION, SourceId
+from gitops_agent.model.source import API_VERSION, SourceId, SourceSpec
 from gitops_agent.model.validation import parse_source
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.plan.health_checks import compile_checks
@@ -77,7 +77,8 @@ def _checked(value: Any, namespace: str, only_namespace: bool) -> Obj:
         except (ValueError, TypeError, AttributeError):
             raise UsageError(f"the {kind}'s values must be text, and base64 where Kubernetes wants that") from None
         return obj
-    spec = parse_source(obj).spec
+    parse_source(obj)
+    spec = SourceSpec.model_validate(obj["spec"])  # As written, without what is implied.
     compile_checks(spec.health_checks)
     return {key: part for key, part in obj.items() if key != "status"} | {"spec": spec.model_dump(exclude_unset=True)}
 

@@ -116,6 +116,9 @@ class _Worker(Control):
             error = memory.error
         if (memory.generation, memory.inputs) != (self._obj["metadata"]["generation"], inputs):
             return False
+        assert self._job
+        if error and error.reason is Reason.ROLLED_BACK and not self._job.rollback:
+            return False
         if error and error.reason is Reason.HOOK_FAILED and error.permanent and not open_request(self._obj):
             self._skipped = True
             raise error.bare()
@@ -129,7 +132,6 @@ class _Worker(Control):
         ):
             self._skipped = True
             raise error.bare()
-        assert self._job
         # A parent is Ready at a revision only when its children are.
         current = not memory.has_children or self._job.revision == dig(self._obj, "status", "lastAppliedRevision")
         settled = not error and memory.settled and current
@@ -216,7 +218,7 @@ class _Worker(Control):
                 self._causes |= Cause.AGAIN  # So that the status tells of it.
             return
         self._track(job)
-        if not whole and not self._memory.error:
+        if not whole and (not (error_now := self._memory.error) or error_now.reason is Reason.ROLLED_BACK):
             self._causes |= Cause.AGAIN
 
     def _finalize(self, run: Run) -> None:
@@ -259,7 +261,7 @@ class _Worker(Control):
             inputs,
             error and error.bare(),
         )
-        memory.has_children = bool(job and job.spec.wait and any(map(job.is_child, job.changes)))
+        memory.has_children = bool(job and (job.spec.wait or job.spec.wait_for) and any(map(job.is_child, job.changes)))
         memory.settled = bool(job and not error and not job.unsettled and not job.warnings)
         self._place.timers.cancel(self.source, "again")
         delays = [(job.due - datetime.now(UTC)).total_seconds() + 0.05] if job and job.due else []
@@ -277,7 +279,10 @@ class _Worker(Control):
             Reason.HOOK_FAILED,
             generation,
         )
-        if failed and self._job and self._job.ledger.record.release.name.startswith(inputs):
+        record = self._job.ledger.record if failed and self._job else None
+        if record and (
+            record.release.name.startswith(inputs) or (record.rollback and inputs in record.rollback.bad_inputs)
+        ):
             memory = self._memory
             memory.generation, memory.inputs = generation, inputs
             memory.error = PermanentError(Reason.HOOK_FAILED, stalled["message"])

@@ -38,3 +38,5 @@ class Render:
     manifests: tuple[Manifest, ...]
     hooks: tuple[Manifest, ...] = ()
     uses_lookup: bool = field(default=False, compare=False)
+    foreign: tuple[Manifest, ...] = ()
+    """Flux's or Argo CD's objects, for which `manifests` has Sources instead."""

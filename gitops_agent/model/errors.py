@@ -25,6 +25,7 @@ class Reason(StrEnum):
     UNSAFE_CONTENT = "UnsafeContent"
     LIMIT_EXCEEDED = "LimitExceeded"
     RENDER_FAILED = "RenderFailed"
+    TRANSLATION_FAILED = "TranslationFailed"
     EMPTY_RENDER = "EmptyRender"
     INVALID_OBJECTS = "InvalidObjects"
     OWNERSHIP_CONFLICT = "OwnershipConflict"
@@ -43,6 +44,10 @@ class Reason(StrEnum):
     CLUSTER_ERROR = "ClusterError"
     INTERRUPTED = "Interrupted"
     INTERNAL_ERROR = "InternalError"
+
+
+REVISION_FAULTS = (Reason.UNHEALTHY, Reason.APPLY_FAILED, Reason.INVALID_OBJECTS, Reason.HOOK_FAILED)
+"""What a revision is to blame for, as opposed to an outage, an interruption or a deletion that is stuck."""
 
 
 class AgentError(Exception):

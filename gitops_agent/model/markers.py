@@ -52,6 +52,22 @@ _PEER_KEEPS = {
     "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
     "argocd.argoproj.io/sync-options": ("Prune=false", "Delete=false"),
 }
+_FLUX, _SYNC_OPTIONS = "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io/sync-options"
+# What a tool's own annotation means here, with `selectors.like`: its key, the words in its value, and the marker.
+_PEER_MARKERS: dict[str | None, tuple[tuple[str, set[str], str, str], ...]] = {
+    "Flux": (
+        (f"{_FLUX}/ssa", {"merge"}, APPLY, "merge"),
+        (f"{_FLUX}/ssa", {"ifnotpresent"}, APPLY, "if-not-present"),
+        (f"{_FLUX}/ssa", {"ignore"}, APPLY, "ignore"),
+        (f"{_FLUX}/reconcile", {"disabled"}, APPLY, "ignore"),
+        (f"{_FLUX}/force", {"enabled"}, FORCE, "enabled"),
+    ),
+    "ArgoCD": (
+        (_SYNC_OPTIONS, {"force=true", "replace=true"}, FORCE, "enabled"),
+        (_SYNC_OPTIONS, {"prune=confirm"}, PRUNE, "Prune=confirm"),
+        (_SYNC_OPTIONS, {"delete=confirm"}, PRUNE, "Delete=confirm"),
+    ),
+}
 _WAVE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,9}\s*")
 
 
@@ -83,6 +99,8 @@ def labelled_owner(obj: Obj) -> Owner | None:
 def read_markers(obj: Obj, selectors: Selectors) -> Markers:
     """Markers count as labels too, since a keep marker in the wrong place must still protect."""
     given = labels(obj) | annotations(obj)
+    peers = _peer_markers(given, selectors)
+    given = peers | given
     apply, prune, force = (given.get(key, "").strip().lower() for key in (APPLY, PRUNE, FORCE))
     if _selected(obj, selectors.ignore):
         apply = "ignore"
@@ -91,7 +109,7 @@ def read_markers(obj: Obj, selectors: Selectors) -> Markers:
     wave = given.get(WAVE) or given.get(ARGO_WAVE, "")
     return Markers(
         apply=apply,
-        keep=next(_keep_markers(obj, selectors), ""),
+        keep=next(_keep_markers(obj, selectors), f"{_SYNC_OPTIONS}: {peers[PRUNE]}" if PRUNE in peers else ""),
         prune=prune,
         force=force == "enabled" if force else bool(_selected(obj, selectors.force)) or None,
         wave=int(wave) if _WAVE_NUMBER.fullmatch(wave) else None,
@@ -103,7 +121,8 @@ def is_marker(key: str, selectors: Selectors) -> bool:
     """Whether a label or annotation tells the agent something, so that one placed by hand must survive a sync."""
     own = (selectors.ignore, selectors.if_not_present, selectors.force, selectors.keep)
     ours = key.startswith(f"{GROUP}/") and key not in OWNER_LABELS
-    return ours or key in _PEER_KEEPS or any(key in pairs for pairs in own)
+    peers = key in _PEER_KEEPS or any(key == rule[0] for rule in _PEER_MARKERS.get(selectors.like, ()))
+    return ours or peers or any(key in pairs for pairs in own)
 
 
 def marker_mistakes(obj: Obj) -> Iterator[str]:
@@ -119,6 +138,14 @@ def marker_mistakes(obj: Obj) -> Iterator[str]:
             names = [known.partition("/")[2] for known in (*_CHOICES, WAVE)]
             for meant in difflib.get_close_matches(key.partition("/")[2].lower(), names, 1, 0.75):
                 yield f"{key} is not a marker; did you mean {GROUP}/{meant}?"
+
+
+def _peer_markers(given: Mapping[str, str], selectors: Selectors) -> dict[str, str]:
+    return {
+        marker: value
+        for key, words, marker, value in _PEER_MARKERS.get(selectors.like, ())
+        if words <= set(given.get(key, "").replace(" ", "").lower().split(","))
+    }
 
 
 def _keep_markers(obj: Obj, selectors: Selectors) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Record:
     salt: str = field(default_factory=lambda: secrets.token_hex(16))
     """Status shows this record's digest, which must not help anyone guess a Secret."""
     adopted: set[Ref] = field(default_factory=set)
-    """Objects that existed before a later revision first rendered them. A rollback must not delete those."""
+    """Objects that existed before the Source first applied them. A rollback must not delete those."""
     rollback: Rollback | None = None
 
     def encode(self) -> bytes:

@@ -145,7 +145,7 @@ class RenderSpec(Part):
     path: str = "."
     """The folder or file inside the artifact."""
     exclude: list[Text] | None = None
-    """Plain manifests to leave out: lines as in a .sourceignore at the top of the artifact. They win over such files."""
+    """Plain manifests to leave out, as in a .sourceignore at the top of the artifact. These lines win over files."""
     helm: HelmSpec | None = None
     kustomize: KustomizeSpec | None = None
     substitute: SubstituteSpec | None = None

@@ -24,6 +24,9 @@ class Rollback:
     cause: str = ""
     changes: dict[str, int] = field(default_factory=dict)
     """What the bad revision had done when it failed."""
+    bad_snapshot: str = ""
+    any_commit: bool = False
+    """The fault may be in a child Source, whose files are not among this one's inputs."""
 
     @property
     def automatic(self) -> bool:
@@ -36,5 +39,5 @@ class Rollback:
         return f"Rolled back to {self.revision}. {self.bad_revision} {after}{cause}"
 
     def as_status(self) -> Obj:
-        cause = {"cause": self.cause} if self.cause else {}
-        return {"from": self.bad_revision, "to": self.revision, "automatic": self.automatic, "time": self.time, **cause}
+        both = {"from": self.bad_revision, "to": self.revision}
+        return both | {"automatic": self.automatic, "cause": self.cause, "time": self.time}

@@ -30,6 +30,7 @@ class Snapshot:
 
     def encode(self) -> bytes:
         asked = self.capabilities
+        optional = {"namespace": self.namespace, "foreign": [[each.origin, each.obj] for each in self.render.foreign]}
         return orjson.dumps(
             {
                 "version": _VERSION,
@@ -41,7 +42,7 @@ class Snapshot:
                 "secrets": self.secrets,
                 "manifests": [[manifest.origin, manifest.obj] for manifest in self.render.manifests],
                 "hooks": [[hook.origin, hook.obj] for hook in self.render.hooks],
-                **({"namespace": self.namespace} if self.namespace else {}),
+                **{key: value for key, value in optional.items() if value},
             }
         )
 
@@ -58,7 +59,7 @@ class Snapshot:
             return cls(
                 stored["inputs"],
                 stored["release"],
-                Render(manifests, hooks),
+                Render(manifests, hooks, foreign=tuple(Manifest(obj, at) for at, obj in stored.get("foreign", ()))),
                 capabilities,
                 stored["isUpgrade"],
                 tuple(stored["secrets"]),

@@ -41,6 +41,8 @@ def parse_source(obj: Obj) -> Source:
         problems += [_describe(detail) for detail in error.errors()]
     if problems:
         raise PermanentError(Reason.INVALID_SOURCE, listing(f"{len(problems)} mistakes", problems))
+    if spec.translate and not spec.selectors.like:
+        spec = spec.model_copy(update={"selectors": spec.selectors.model_copy(update={"like": spec.translate})})
     return Source(SourceId.of(obj), spec, obj)
 
 

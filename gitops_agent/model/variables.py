@@ -15,6 +15,11 @@ _DEEPEST = 20
 _MALFORMED = "a ${...} is malformed or has an unknown operator; write $${ for a literal ${"
 
 
+class EmptyIfUnset(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        return ""
+
+
 def expand(text: str, variables: Mapping[str, str]) -> str:
     parts, end = [], 0
     while mark := _MARK.search(text, end):
@@ -57,12 +62,13 @@ def _word(text: str, at: int, stop: str, variables: Mapping[str, str], depth: in
 
 
 def _value(name: str, variables: Mapping[str, str]) -> str:
-    if name not in variables:
+    try:
+        return variables[name]
+    except KeyError:
         raise ValueError(
             f"the variable {name} is not set; set it in spec.substitute, give it a default as in "
             f"${{{name}:=default}}, or write $${{{name}}} to keep the text"
-        )
-    return variables[name]
+        ) from None
 
 
 def _replace(value: str, operator: str, old: str, new: str) -> str:

@@ -57,6 +57,12 @@ def value_at(obj: Obj, path: Path) -> Any:
     return node
 
 
+def pointer_in(obj: Obj, path: Path) -> tuple[str, ...]:
+    """The steps of a JSON pointer to the field; none if `obj` lacks it."""
+    keys = [_child(value_at(obj, path[:length]), step) for length, step in enumerate(path)]
+    return () if None in keys else tuple(map(str, keys))
+
+
 def remove(obj: Obj, unwanted: Set[Path], wanted: Set[Path]) -> None:
     """Take the unwanted fields out of `obj`, except those with something wanted in them."""
     needed = {path[:length] for path in wanted for length in range(1, len(path) + 1)}

@@ -16,7 +16,9 @@ def with_outcome(old: Obj, outcome: Outcome, facts: Obj, time: str) -> list[Obj]
     history: list[Obj] = old.get("history") or []
     if outcome.rollback:
         known = old.get("rollback") == outcome.rollback.as_status()
-        return history if known else _trimmed([*_rollback_entries(history, outcome, facts, time), *history])
+        if known and history and history[0]["outcome"] == "RolledBack":
+            return history
+        return _trimmed([*_rollback_entries(history, outcome, facts, time)[: 1 if known else 2], *history])
     attempt = {
         "revision": outcome.revision,
         "outcome": "Failed" if outcome.error else "Succeeded",
@@ -40,7 +42,7 @@ def previous(history: Sequence[Obj], current_snapshot: str) -> Obj | None:
     if newest.get("outcome") == "RolledBack":
         synced = [(entry["outcome"], entry["snapshot"]) == ("Succeeded", current_snapshot) for entry in good]
         good = good[synced.index(True) :] if any(synced) else []
-    elif good and newest["outcome"] == "Failed" and newest["revision"] != good[0]["revision"]:
+    elif good and newest["outcome"] == "Failed" and newest.get("snapshot") != good[0]["snapshot"]:
         return good[0]
     return next((entry for entry in good if entry["snapshot"] != current_snapshot), None)
 
@@ -65,6 +67,7 @@ def _rollback_entries(history: Sequence[Obj], outcome: Outcome, facts: Obj, time
     failed = {"revision": rollback.bad_revision, "outcome": "Failed", "reason": rollback.reason, "time": rollback.time}
     failed_facts = {
         "changes": rollback.changes,
+        "snapshot": rollback.bad_snapshot,
         **(_commit(facts) if outcome.revision == rollback.bad_revision else {}),
     }
     return [back | back_facts, *([failed | failed_facts] if rollback.automatic else [])]

@@ -29,12 +29,14 @@ class Event(StrEnum):
     PRE_ROLLBACK = "pre-rollback"
     POST_ROLLBACK = "post-rollback"
     SYNC = "sync"
+    SYNC_FAIL = "sync-fail"
 
 
 _ARGO_EVENTS = {
     "presync": (Event.PRE_INSTALL, Event.PRE_UPGRADE),
     "postsync": (Event.POST_INSTALL, Event.POST_UPGRADE),
     "sync": (Event.SYNC,),
+    "syncfail": (Event.SYNC_FAIL,),
     "predelete": (Event.PRE_DELETE,),
     "postdelete": (Event.POST_DELETE,),
 }

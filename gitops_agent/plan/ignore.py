@@ -37,9 +37,12 @@ def for_creation(body: Obj) -> Obj:
 def for_update(body: Obj, live: Obj, spec: ApplySpec) -> tuple[Obj, set[fieldsets.Path]]:
     """A body that leaves the ignored fields as they are in `live`, and the paths of those fields."""
     ref = Ref.of(body)
-    pointers = [_parse(path) for rule in spec.ignore if matches(rule.target, ref) for path in rule.paths]
+    rules = [rule for rule in spec.ignore if matches(rule.target, ref)]
+    pointers = [pointer for rule in rules for path in rule.paths for pointer in _expanded(_parse(path), body)]
+    theirs = _set_by({manager for rule in rules for manager in rule.managers}, live)
+    pointers += filter(None, (fieldsets.pointer_in(body, path) for path in sorted(theirs)))
     placeholders = list(_placeholders(body))
-    if not pointers and not placeholders and ref.group_kind not in (CRD, SOURCE):
+    if not pointers and not theirs and not placeholders and ref.group_kind not in (CRD, SOURCE):
         return body, set()
     known, ours = fieldsets.paths(fieldsets.entries(live)), our_fields(live)
     injected = tuple(f"f:{key}" for key in _CONVERSION_CA) in known - ours
@@ -47,7 +50,7 @@ def for_update(body: Obj, live: Obj, spec: ApplySpec) -> tuple[Obj, set[fieldset
         pointers.append(_CONVERSION_CA)
     if ref.group_kind == SOURCE and ("f:spec", "f:suspend") in known - ours and dig(live, "spec", "suspend"):
         pointers.append(("spec", "suspend"))  # A person has suspended the child.
-    result, left = copy.deepcopy(body), set()
+    result, left = copy.deepcopy(body), set(theirs)
     for pointer in (*pointers, *placeholders):
         keys, value = _follow(pointer, body, live)
         if value is _ABSENT:
@@ -96,6 +99,21 @@ def _placeholders(body: Obj) -> Iterator[Pointer]:
 
 def _parse(pointer: str) -> Pointer:
     return tuple(part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
+
+
+def _expanded(pointer: Pointer, node: Any) -> Iterator[Pointer]:
+    """One pointer for each item of the manifest's lists, where the step is `*`."""
+    if not pointer:
+        yield ()
+        return
+    steps = map(str, range(len(node))) if pointer[0] == "*" and isinstance(node, list) else pointer[:1]
+    yield from ((step, *rest) for step in steps for rest in _expanded(pointer[1:], _get(node, step)))
+
+
+def _set_by(managers: set[str], live: Obj) -> set[fieldsets.Path]:
+    """The fields of these managers, without the maps and list items that only hold such fields."""
+    found = fieldsets.paths(entry for entry in fieldsets.entries(live) if entry.get("manager") in managers)
+    return found - {path[:length] for path in found for length in range(len(path))}
 
 
 def _follow(pointer: Pointer, wanted: Any, live: Any) -> tuple[list[str | int] | None, Any]:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from gitops_agent.model.changes import Action, Change
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import FIELD_MANAGER
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SourceId
@@ -78,6 +78,17 @@ def _as_applied(job: Job, intent: Intent, known: Obj) -> Obj:
 
 
 def child_health(job: Job, live: Obj) -> Health:
+    """A rollback has to work while the remote is down, which is no fault of a child that still serves."""
+    health = _child_health(job, live)
+    unreachable = health.state == "failed" and health.message in (
+        Reason.FETCH_FAILED,
+        Reason.AUTHENTICATION_FAILED,
+        Reason.TIMEOUT,
+    )
+    return HEALTHY if job.rollback and unreachable else health
+
+
+def _child_health(job: Job, live: Obj) -> Health:
     child = SourceId.of(live)
     if dig(live, "spec", "suspend") or graph.waits_for(child, job.source.id, job.run.sources.copy()):
         return HEALTHY  # It will not become Ready, or not before its parent has.

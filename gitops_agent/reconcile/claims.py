@@ -20,7 +20,8 @@ from gitops_agent.plan.desired import desired_objects, rendered_refs
 from gitops_agent.plan.health import condition
 from gitops_agent.plan.plans import Move
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.rendering import current_render
+from gitops_agent.reconcile.rendering import current_render, newest_render
+from gitops_agent.reconcile.rollback import earlier_snapshot
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.search import mentioned
 
@@ -37,6 +38,8 @@ class _Claim:
     """The Sources in the render, which may not exist yet."""
     emptied: bool = False
     """Its files have gone from the path that it last synced, as opposed to the path being mistyped."""
+    awaited: frozenset[Ref] = frozenset()
+    """What a Source that is rolled back renders at its newest revision, and so will want once that is mended."""
 
 
 def objection(job: Job, ref: Ref, owner: Owner) -> str:
@@ -66,14 +69,14 @@ def find_heirs(
     """
     heirs: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
     possible: dict[Ref, list[SourceId]] = {ref: [] for ref in refs}
-    remembered = job.ledger.record.heirs
+    remembered, ancestors = job.ledger.record.heirs, graph.ancestors(job.source.id, job.run.sources)
     for other, same_repository in _candidates(job) if refs else ():
         if not shallow and _has_left(job.run, other.obj):
             continue
         claim = _claim(job.run, other.obj)
         suspects = set(_may_hold(job, other, claim, refs) if claim.failure and same_repository else ())
         for ref in refs:
-            if ref in claim.refs:
+            if ref in claim.refs or (ref in claim.awaited and other.id not in ancestors):
                 heirs[ref].append(other.id)
             elif ref in suspects or (claim.failure and other.id in remembered.get(ref, ())):
                 possible[ref].append(other.id)
@@ -168,26 +171,31 @@ def _claim(run: Run, obj: Obj) -> _Claim:
         artifact = None
         try:
             job = Job(run, parse_source(obj))
-            artifact = run.inputs.fetch(job.source)
-            manifests = current_render(job, artifact).render.manifests
+            if rollback:
+                job.rollback = rollback
+                manifests = earlier_snapshot(job).render.manifests
+            else:
+                artifact = run.inputs.fetch(job.source)
+                manifests = current_render(job, artifact).render.manifests
             refs = rendered_refs(manifests, job.source, job.cluster.catalog)
             if job.spec.certificates:
                 refs = refs.union(lay_out(job.spec.certificates, job.source).written)
         except AgentError as error:
             emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
             return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
-        return _Claim(refs, artifact=artifact, children=_children(job, manifests))
+        return _Claim(refs, artifact=artifact, children=_children(job, manifests), awaited=_awaited(job))
 
-    return run.memo.get(("claim", *_version(obj), _foreseen_data(run, obj)), compute)
+    rollback = run.rolling_back.get(SourceId.of(obj))
+    stays_at = rollback.snapshot if rollback else dig(obj, "status", "rollback", "to")
+    return run.memo.get(("claim", *_version(obj), stays_at), compute)
 
 
-def _foreseen_data(run: Run, obj: Obj) -> frozenset[Ref]:
-    """In a preview, a claim holds only until another Source turns out to write what this one reads."""
-    try:
-        refs = parse_source(obj).references if run.preview else ()
-    except AgentError:
-        refs = ()
-    return frozenset(ref for ref in refs if run.foresight.data(SourceId.of(obj), ref))
+def _awaited(job: Job) -> frozenset[Ref]:
+    if job.rollback:
+        with contextlib.suppress(AgentError):
+            manifests = newest_render(job, job.run.inputs.fetch(job.source)).render.manifests
+            return rendered_refs(manifests, job.source, job.cluster.catalog)
+    return frozenset()
 
 
 def _children(job: Job, manifests: Sequence[Manifest]) -> tuple[Obj, ...]:

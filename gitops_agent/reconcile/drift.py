@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from gitops_agent.model.changes import WRITES, Action, Change
 from gitops_agent.model.drift import Drift, FieldDrift
+from gitops_agent.model.objects import Ref
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import drift, evidence
+from gitops_agent.plan.conditions import reported_drift
 from gitops_agent.plan.intent import Intent
 from gitops_agent.reconcile.job import Job
 from gitops_agent.system.redaction import redact
@@ -13,6 +15,8 @@ from gitops_agent.system.redaction import redact
 
 def with_drift_policy(job: Job, intent: Intent) -> Intent:
     ref, entry = intent.item.ref, job.ledger.record.entries.get(intent.item.ref)
+    if job.spec.drift == "Report" and job.ledger.lost and _was_reported(job, ref):
+        job.ledger.record.entries[ref] = entry = Entry(intent.item.digest)
     if not drift.is_drift(intent, entry, job.source.owner):
         return intent
     if job.spec.drift == "Report" and intent.live and not drift.is_visible(intent):
@@ -23,7 +27,13 @@ def with_drift_policy(job: Job, intent: Intent) -> Intent:
     if job.spec.drift == "Correct":
         return replace(intent, note="; ".join(filter(None, (f"drift: {found.message}", intent.note))))
     note = f"drift, only reported: {found.message}"
-    return replace(intent, action=Action.SKIPPED, note=note, entry=entry if intent.live else None)
+    return replace(intent, action=Action.SKIPPED, note=note, entry=None)  # Nor is its health the revision's doing.
+
+
+def _was_reported(job: Job, ref: Ref) -> bool:
+    """For this very render. Without the record, only the status tells drift from a commit."""
+    applied = job.ledger.trusted_snapshot()
+    return ref in reported_drift(job.source.obj.get("status") or {}) and bool(applied and applied.inputs == job.inputs)
 
 
 def note_correction(job: Job, change: Change) -> None:

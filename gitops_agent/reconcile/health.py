@@ -13,6 +13,7 @@ from gitops_agent.plan.intent import has_run
 from gitops_agent.plugins.failures import PluginError
 from gitops_agent.reconcile.children import child_health
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rendering import concealed
 from gitops_agent.reconcile.survey import list_labelled, namespaces_by_kind
 
 EVENT = GroupKind("", "Event")
@@ -21,11 +22,9 @@ _STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
 
 def current_health(job: Job) -> dict[Ref, Health]:
     """Of all that the Source has applied, as it is this moment."""
-    rules, catalog, snapshot = (
-        compile_checks(job.spec.health_checks),
-        job.cluster.catalog,
-        job.ledger.trusted_snapshot(),
-    )
+    rules, catalog = compile_checks(job.spec.health_checks), job.cluster.catalog
+    if snapshot := job.ledger.trusted_snapshot():
+        concealed(snapshot)  # A controller may quote a Secret in an object's status.
     refs = [
         ref for ref in job.ledger.record.entries if catalog.find(ref.group_kind) or ref.group in catalog.unavailable
     ]

@@ -1,9 +1,10 @@
 """Runs hooks at their events. A release is one render of new inputs, and each of its hooks succeeds once."""
 
-from collections.abc import Collection, Sequence
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError, listing
+from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError, listing
 from gitops_agent.model.markers import HOOK_RUN, read_markers
 from gitops_agent.model.objects import CRD, Obj, Ref, annotations, dig
 from gitops_agent.model.record import Release
@@ -40,7 +41,7 @@ class Hooks:
         self._pre, self._post = due
         events = () if self._release.finished else due if job.rollback else (self._pre, Event.SYNC, self._post)
         self._due = {event: self._hooks(event) for event in events if event not in self._release.done}
-        job.notices += unsupported(snapshot.render.hooks) if events else ()
+        job.notices += unsupported(snapshot.render.hooks) if events and job.spec.hooks else ()
 
     @property
     def pending(self) -> list[Desired]:
@@ -79,6 +80,21 @@ class Hooks:
         self._release.finished = True
         self._release.done.clear()
 
+    @contextlib.contextmanager
+    def on_failure(self) -> Iterator[None]:
+        """Runs the SyncFail hooks, once for a release, if the block fails. The sync's own error stays the cause."""
+        try:
+            yield
+        except AgentError as error:
+            done = self._release.done
+            if error.reason in REVISION_FAULTS and not (self._release.finished or Event.SYNC_FAIL in done):
+                try:
+                    self._run(Event.SYNC_FAIL, self._hooks(Event.SYNC_FAIL))
+                except AgentError as failure:
+                    self._job.notices.append(failure.message)
+                    done.append(Event.SYNC_FAIL)
+            raise
+
     def at_deletion(self, event: Event) -> None:
         self.begin()
         hooks = [] if event in self._release.done else self._hooks(event)
@@ -89,7 +105,8 @@ class Hooks:
 
     def _hooks(self, event: Event) -> list[Hook]:
         job, snapshot = self._job, self._snapshot
-        return hooks_for(event, snapshot.render.hooks, self._release.occasion, job.source, job.cluster.catalog)
+        manifests = snapshot.render.hooks if job.spec.hooks else ()
+        return hooks_for(event, manifests, self._release.occasion, job.source, job.cluster.catalog)
 
     def _mistake(self, hook: Hook) -> str:
         if hook.item.mistakes:

@@ -19,6 +19,8 @@ from gitops_agent.reconcile.inputs import Inputs
 from gitops_agent.reconcile.rendering import conceal_secrets
 from gitops_agent.reconcile.stand_ins import StandIns
 from gitops_agent.render.renderer import render
+from gitops_agent.system.memo import Memo
+from gitops_agent.translate.renders import TreeTranslator, untranslated
 
 # Sources that write each other's inputs could keep each other changing.
 _MOST_ROUNDS = 10
@@ -42,6 +44,7 @@ class _Walk:
         self._inputs, self._account, self._hub, self._earlier = inputs, account, hub or "default", earlier
         self._data: dict[Ref, tuple[SourceId, Obj]] = {}
         self._done: dict[SourceId, list[tuple[object, Node]]] = {}
+        self._neighbours = Memo()
         inputs.foreseen = self._foreseen
 
     def tree(self, roots: Sequence[Source]) -> Tree:
@@ -65,7 +68,8 @@ class _Walk:
                     return self._round([root for root in roots if root.id != source.id])
                 nodes[source.id] = replace(known, parent=parent)
                 continue
-            node, children = _children(replace(self._node(source, parent and nodes[parent]), parent=parent))
+            above = [nodes[each] for each in lineage(parent, nodes)] if parent else []
+            node, children = _children(replace(self._node(source, above), parent=parent))
             nodes[source.id] = node
             self._data |= dict(_data_of(node))
             queue += [(child, source.id) for child in children]
@@ -75,7 +79,7 @@ class _Walk:
         writer, obj = self._data.get(ref, (source.id, None))
         return obj if writer != source.id else None
 
-    def _node(self, source: Source, parent: Node | None) -> Node:
+    def _node(self, source: Source, above: Sequence[Node]) -> Node:
         spec = source.spec
         source = replace(
             source, account=spec.service_account_name or self._account, hub=self._hub if spec.kube_config else ""
@@ -83,12 +87,12 @@ class _Walk:
         key = (spec, {ref: self._foreseen(source, ref) for ref in source.references})
         done = self._done.setdefault(source.id, [])
         if (node := next((node for known, node in done if known == key), None)) is None:
-            done.append((key, node := self._rendered(source)))
-        if node.error and parent and parent.gaps and "${" in spec.model_dump_json():
+            done.append((key, node := self._rendered(source, above)))
+        if node.error and above and above[0].gaps and "${" in spec.model_dump_json():
             return replace(node, error=None, gaps=(f"its spec has variables without values: {node.error.message}",))
         return node
 
-    def _rendered(self, source: Source) -> Node:
+    def _rendered(self, source: Source, above: Sequence[Node]) -> Node:
         stand_ins, node = StandIns(source, self._inputs), Node(source)
         try:
             artifact = self._inputs.fetch(stand_ins.source)
@@ -102,14 +106,17 @@ class _Walk:
                 conceal_secrets([each.obj for each in (*result.manifests, *result.hooks)])
                 return result
 
-            old = self._earlier.get(source.id)
+            if (old := self._earlier.get(source.id)) and old.render and source.spec.translate:
+                old = replace(old, render=untranslated(old.render, source))
             if old and old.render and old.inputs == node.inputs:
                 node = replace(node, render=old.render, gaps=old.gaps)
             else:
                 node = replace(node, render=once(), again=once if charts else None, gaps=tuple(stand_ins.gaps))
                 node = _steady(node, old)
             assert node.render
-            objects = desired_objects(node.render.manifests, source, None)
+            result = TreeTranslator(source, [each.source for each in above], self._neighbour).translated(node.render)
+            node = replace(node, render=result)
+            objects = desired_objects(result.manifests, source, None)
             if wrong := [
                 invalid(each, "; ".join(each.mistakes)) for each in objects if each.mistakes and not node.gaps
             ]:
@@ -120,6 +127,17 @@ class _Walk:
         if error.reason in _ALWAYS_ERRORS or not (lacking := stand_ins.may_explain(error, fetched=bool(node.revision))):
             return replace(node, error=error)
         return replace(node, gaps=(f"it cannot be rendered without {lacking}: {error.message}",))
+
+    def _neighbour(self, source: Source) -> Render:
+        """Only to look for what a translation refers to."""
+
+        def compute() -> Render:
+            stand_ins = StandIns(source, self._inputs)
+            root, context = self._inputs.fetch(stand_ins.source).root, self._inputs.context(stand_ins.source)
+            with stand_ins.prepared(root, context) as (prepared, complete):
+                return render(prepared, complete, context)
+
+        return self._neighbours.get((source.id, source.spec.model_dump_json()), compute)
 
 
 def _steady(node: Node, old: Node | None) -> Node:

@@ -30,13 +30,13 @@ from gitops_agent.reconcile.rollback import (
     begin_requested,
     earlier_snapshot,
     resume_or_stay,
-    without_others_objects,
+    without_obstacles,
 )
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.survey import take_survey
 from gitops_agent.reconcile.teardown import tear_down_child
-from gitops_agent.reconcile.waiting import wait_healthy
+from gitops_agent.reconcile.waiting import wait_for_named, wait_healthy
 
 _DISCOVERY_AGE = 60
 
@@ -70,9 +70,9 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
 
 def _sync(job: Job, status: Status) -> None:
     _check_spec(job)
-    with status.fetching():
-        snapshot = concealed(earlier_snapshot(job)) if begin_requested(job) else _fetch_and_render(job)
     try:
+        with status.fetching():
+            snapshot = concealed(earlier_snapshot(job)) if begin_requested(job) else _fetch_and_render(job)
         if snapshot:
             _reconcile(job, status, snapshot)
     except AgentError as error:
@@ -107,7 +107,7 @@ def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
     hooks = Hooks(job, snapshot, rendered)
 
     survey = take_survey(job, rendered)
-    intents = without_others_objects(job, plan_apply(job, desired, survey, hooks.pending))
+    intents = without_obstacles(job, plan_apply(job, desired, survey, hooks.pending))
     intents, job.compared = [with_drift_policy(job, intent) for intent in intents], True
     refuse_invalid(job, intents)
     hooks.validate()
@@ -118,10 +118,11 @@ def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
     else:
         _write_ahead(job, status, snapshot, intents, hooks)
         certificates.publish()
-        applied = apply_all(job, intents, hooks)
-        if job.spec.wait:
-            wait_healthy(job, applied)
-        hooks.after_health()
+        with hooks.on_failure():
+            applied = apply_all(job, intents, hooks)
+            wait_healthy(job, applied if job.spec.wait else ())
+            wait_for_named(job)
+            hooks.after_health()
     certificates.publish(last=True)
 
     prune(job, {intent.item.ref for intent in applied} | hooks.refs, survey, tear_down_child)
@@ -147,7 +148,7 @@ def _write_ahead(job: Job, status: Status, snapshot: Snapshot, intents: Sequence
     """Objects are recorded before they are applied, so that a crash leaks none."""
     job.check()
     job.ledger.keep_snapshot(snapshot)
-    job.applied_snapshot = job.ledger.snapshot_digest
+    job.applied_snapshot, job.ledger.record.rollback = job.ledger.snapshot_digest, job.rollback
     hooks.begin()
     note_rendered(job, intents)
     announced = [intent.item.ref for intent in intents if intent.writes]

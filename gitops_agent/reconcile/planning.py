@@ -6,8 +6,8 @@ from dataclasses import replace
 from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.changes import Action
 from gitops_agent.model.content import Manifest
-from gitops_agent.model.markers import Markers
-from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, dig
+from gitops_agent.model.markers import TRANSLATED_FROM, Markers
+from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, annotations, dig
 from gitops_agent.plan import ignore, rejections
 from gitops_agent.plan.crds import choose_crd
 from gitops_agent.plan.desired import Desired, request_body
@@ -26,7 +26,7 @@ def plan_apply(job: Job, desired: Sequence[Desired], survey: Survey, hooks: Sequ
     if open_items:
         job.stage("compare", len(open_items))
     settled |= {intent.item.ref: intent for intent in job.each(lambda item: _counted(job, item), open_items)}
-    intents = [*_missing_namespace(job, desired), *(_served(job, intent) for intent in settled.values() if intent)]
+    intents = [*_missing_namespaces(job, desired), *(_served(job, intent) for intent in settled.values() if intent)]
     # A first install has nothing live to protect, so its creations need no dry run.
     protect = job.run.preview or survey.owned or any(survey.seen.values()) or open_items
     intents = validate(job, intents, hooks) if protect else _excuse(job, intents, hooks)
@@ -125,11 +125,17 @@ def _mistake_elsewhere(job: Job, body: Obj) -> ApiError | None:
     return refusal if refusal and rejections.is_malformed(refusal) else None
 
 
-def _missing_namespace(job: Job, desired: Sequence[Desired]) -> list[Intent]:
-    """It gets no owner labels, so it is never pruned."""
-    ref = Ref(*NAMESPACE, "", job.source.target_namespace)
-    if not job.spec.create_namespace or any(item.ref == ref for item in desired):
-        return []
+def _missing_namespaces(job: Job, desired: Sequence[Desired]) -> list[Intent]:
+    """They get no owner labels, so they are never pruned."""
+    children = (item for item in desired if job.spec.translate and TRANSLATED_FROM in annotations(item.obj))
+    wanted = {item.ref.namespace: "spec.translate" for item in children if item.ref not in job.ledger.record.entries}
+    wanted |= {job.source.target_namespace: "spec.createNamespace"} if job.spec.create_namespace else {}
+    rendered = {item.ref.name for item in desired if item.ref.group_kind == NAMESPACE}
+    return [intent for name in sorted(wanted.keys() - rendered) for intent in _if_missing(job, name, wanted[name])]
+
+
+def _if_missing(job: Job, namespace: str, origin: str) -> list[Intent]:
+    ref = Ref(*NAMESPACE, "", namespace)
     try:
         if job.cluster.get(ref, metadata_only=True):
             return []
@@ -138,7 +144,7 @@ def _missing_namespace(job: Job, desired: Sequence[Desired]) -> list[Intent]:
             raise
         return []  # An account that is confined to a namespace can't ask, and couldn't create it either.
     obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
-    item = Desired(ref, obj, Manifest(obj, "spec.createNamespace"), Markers(apply="if-not-present"), "")
+    item = Desired(ref, obj, Manifest(obj, origin), Markers(apply="if-not-present"), "")
     return [Intent(item, Action.CREATED, body=obj)]
 
 

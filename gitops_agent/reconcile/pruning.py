@@ -14,6 +14,7 @@ from gitops_agent.reconcile.children import objects_below
 from gitops_agent.reconcile.claims import find_heirs, others_objects
 from gitops_agent.reconcile.deleting import TearDown, delete_all
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.rollback import is_going_back
 from gitops_agent.reconcile.survey import Survey
 
 _UNTIL_DELETED = f"{PRUNE}: on-delete"
@@ -24,7 +25,7 @@ def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
     record = job.ledger.record
     for intent in intents:
         ref = intent.item.ref
-        if intent.live and intent.writes and record.size and ref not in record.entries:
+        if intent.live and intent.writes and ref not in record.entries:
             record.adopted.add(ref)
         record.holds.pop(ref, None)
         record.heirs.pop(ref, None)
@@ -83,7 +84,9 @@ def as_leftover(job: Job, live: Obj) -> Leftover:
         keep = keep or "spec.createNamespace"
     if ref == source_ref(job.source.id) and job.is_child(ref):
         keep = keep or "being this Source itself"
-    if job.rollback and ref in job.ledger.record.adopted:
+    if job.rollback and job.ledger.lost:
+        job.ledger.record.adopted.add(ref)  # Nothing says any more that it was not.
+    if ref in job.ledger.record.adopted and is_going_back(job):
         keep = keep or "the rollback, since it was there before this Source rendered it"
     meta = live["metadata"]
     return Leftover(ref, meta["uid"], replace(markers, keep=keep), terminating=bool(meta.get("deletionTimestamp")))

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.content import Artifact, Capabilities, Manifest
+from gitops_agent.model.content import Artifact, Capabilities, Manifest, Render
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.plan import generated
@@ -18,7 +18,31 @@ from gitops_agent.system.redaction import conceal, concealed_in
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
     inputs = job.inputs or job.run.inputs.digest(job.source, artifact)
     resume_or_stay(job, artifact.revision, inputs)
-    return concealed(earlier_snapshot(job) if job.rollback else _Renderer(job, artifact, inputs).current())
+    if job.rollback:
+        return concealed(earlier_snapshot(job))
+    return newest_render(job, artifact, inputs)
+
+
+def newest_render(job: Job, artifact: Artifact, inputs: str = "") -> Snapshot:
+    """Of what was fetched, even if the Source has been rolled back from that."""
+    snapshot = _untranslated(job, artifact, inputs)
+    if not job.spec.translate:
+        return snapshot
+    from gitops_agent.reconcile.translating import with_children  # Most Sources never need the translators.
+
+    return with_children(job, snapshot, _untranslated)
+
+
+def _untranslated(job: Job, artifact: Artifact, inputs: str = "") -> Snapshot:
+    return concealed(_Renderer(job, artifact, inputs or job.run.inputs.digest(job.source, artifact)).current())
+
+
+def _in_order(job: Job, result: Render) -> Render:
+    if not job.spec.translate and not result.foreign:
+        return result
+    from gitops_agent.translate.renders import untranslated
+
+    return untranslated(result, job.source)
 
 
 def concealed(snapshot: Snapshot) -> Snapshot:
@@ -38,7 +62,8 @@ class _Renderer:
         self._job = job
         self._artifact = artifact
         self._inputs = inputs
-        self._stored = job.ledger.trusted_snapshot()
+        stored = job.ledger.trusted_snapshot()
+        self._stored = stored and replace(stored, render=_in_order(job, stored.render))
         conceal(*(self._stored.secrets if self._stored else ()))
         self._installed = bool(dig(job.source.obj, "status", "lastAppliedRevision") or job.ledger.record.size)
 
@@ -103,7 +128,7 @@ class _Renderer:
         context = replace(
             offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=job.cluster.transport.kubeconfig
         )
-        result = render(self._artifact.root, job.source, context)
+        result = _in_order(job, render(self._artifact.root, job.source, context))
         objects = (each.obj for each in (*result.manifests, *result.hooks) if each.obj["kind"] != "Secret")
         hidden = concealed_in(objects) if any(ref.kind == "Secret" for ref in job.source.references) else ()
         asked = told[0] if told else None

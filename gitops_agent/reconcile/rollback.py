@@ -6,19 +6,20 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from gitops_agent.model.changes import Action, tally
-from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
+from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.markers import ROLLBACK_REQUESTED
-from gitops_agent.model.objects import Obj, annotations, dig
+from gitops_agent.model.objects import JOB, Obj, annotations, dig
 from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.model.validation import parse_source
+from gitops_agent.plan import graph
 from gitops_agent.plan.conditions import shorten, stamp
 from gitops_agent.plan.history import good_entries
 from gitops_agent.plan.intent import Intent
+from gitops_agent.plan.rejections import is_immutable
 from gitops_agent.reconcile.job import Job
 from gitops_agent.system.redaction import redact
 
-# The revision's own fault, as opposed to an outage, an interruption or a deletion that is stuck.
-_CAUSES = (Reason.UNHEALTHY, Reason.APPLY_FAILED, Reason.INVALID_OBJECTS, Reason.HOOK_FAILED)
 _NO_CURE = {"suspend", "interval", "notify", "webhook", "drift", "depends_on"}
 
 
@@ -39,34 +40,46 @@ def begin_requested(job: Job) -> bool:
         target = _stored(job, digest, revision)
         newest, applied = status["history"][0], job.ledger.trusted_snapshot()
         left = {*([applied.inputs] if applied else []), *(record.rollback.bad_inputs if record.rollback else [])}
-        unknown = newest["outcome"] == "Failed" and not newest.get("snapshot")
+        unknown = newest["revision"] != job.revision or not newest.get("snapshot")
         unknown &= status.get("observedGeneration") == job.source.obj["metadata"]["generation"]
         inputs = sorted(left - {target.inputs})
         record.rollback = Rollback(digest, revision, job.revision, inputs, _settings(job), _now(), unknown, request)
-    job.rollback = record.rollback
+    _begin(job, record.rollback)
     return True
 
 
 def begin_automatic(job: Job, error: AgentError) -> bool:
-    """Only if some of the failed render may be live, and there is a healthy one to go back to."""
+    """Only if some of a render that never became healthy may be live, and there is a healthy one to go back to."""
     good = good_entries(dig(job.source.obj, "status", "history", default=[]))
-    if not (job.spec.rollback and job.applied_snapshot and error.reason in _CAUSES) or job.rollback:
+    if not (job.spec.rollback and good and job.inputs) or job.rollback or job.run.preview:
         return False
-    if not good or good[0]["snapshot"] == job.applied_snapshot:
+    # A revision that cannot be applied may have cut short the wait for the one before it.
+    at_fault = error.reason in REVISION_FAULTS if job.applied_snapshot else error.permanent
+    stranded = job.applied_snapshot or not job.ledger.record.release.finished
+    live = job.ledger.trusted_snapshot() if at_fault and stranded else None
+    if live is None or job.ledger.snapshot_digest == good[0]["snapshot"]:
         return False
     try:
         _stored(job, good[0]["snapshot"], good[0]["revision"])
     except PermanentError as obstacle:
         error.message += f"; it is not rolled back: {obstacle.message}"
         return False
-    job.rollback = job.ledger.record.rollback = Rollback(
-        *(good[0]["snapshot"], good[0]["revision"], job.revision, [job.inputs], _settings(job), _now()),
+    rollback = Rollback(
+        *(good[0]["snapshot"], good[0]["revision"], job.revision, sorted({job.inputs, live.inputs})),
+        *(_settings(job), _now()),
         reason=error.reason,
         cause=shorten(redact(error.message), 1000),
         changes=tally(job.changes.values()),
+        bad_snapshot=job.applied_snapshot,
+        any_commit=any(map(job.is_child, job.changes)),
     )
+    _begin(job, rollback)
     job.changes.clear()
     return True
+
+
+def _begin(job: Job, rollback: Rollback) -> None:
+    job.rollback = job.ledger.record.rollback = job.run.rolling_back[job.source.id] = rollback
 
 
 def resume_or_stay(job: Job, revision: str, inputs: str) -> None:
@@ -80,7 +93,9 @@ def resume_or_stay(job: Job, revision: str, inputs: str) -> None:
         rollback = replace(rollback, bad_inputs=[*rollback.bad_inputs, *found], unresolved=False)
     # A setting such as `force` or `timeout` may cure a failure. A person's decision stands whatever they are.
     stays = inputs in rollback.bad_inputs and (same_spec or not rollback.automatic) and not job.refresh
-    job.rollback = record.rollback = rollback if stays else None
+    stays &= not rollback.any_commit or revision == rollback.bad_revision
+    # It stays on record until another render is applied: the next commit may be reverted before that.
+    job.rollback, record.rollback = rollback if stays else None, rollback
 
 
 def earlier_snapshot(job: Job) -> Snapshot:
@@ -88,14 +103,29 @@ def earlier_snapshot(job: Job) -> Snapshot:
     return _stored(job, job.rollback.snapshot, job.rollback.revision)
 
 
-def without_others_objects(job: Job, intents: Sequence[Intent]) -> list[Intent]:
-    """What has moved to another Source since then stays there, and does not stop a rollback."""
+def without_obstacles(job: Job, intents: Sequence[Intent]) -> list[Intent]:
+    """One object that cannot go back must not keep the others from it."""
+
+    def obstacle(intent: Intent) -> str:
+        if (
+            intent.failed
+            and intent.reason is Reason.OWNERSHIP_CONFLICT
+            and intent.note.startswith("it belongs to Source")
+        ):
+            return "another Source has it now"
+        replaced = intent.item.ref.group_kind == JOB and intent.refusal and is_immutable(intent.refusal)
+        return "a Job cannot be changed back" if replaced else ""
+
     return [
-        Intent(each.item, Action.SKIPPED, "another Source has it now")
-        if job.rollback and each.failed and each.reason is Reason.OWNERSHIP_CONFLICT
-        else each
-        for each in intents
+        Intent(each.item, Action.SKIPPED, why) if job.rollback and (why := obstacle(each)) else each for each in intents
     ]
+
+
+def is_going_back(job: Job) -> bool:
+    """The Source itself, or a parent that is removing it for that reason."""
+    above = (job.run.sources.get(each) for each in graph.ancestors(job.source.id, job.run.sources))
+    parents = (Job(job.run, parse_source(obj)) for obj in above if obj)
+    return bool(job.rollback) or any(p.source.id in job.run.rolling_back or p.ledger.record.rollback for p in parents)
 
 
 def failure_of(rollback: Rollback, error: AgentError) -> AgentError:
@@ -103,7 +133,8 @@ def failure_of(rollback: Rollback, error: AgentError) -> AgentError:
         return error
     cause = f". {rollback.bad_revision} had failed: {rollback.cause}" if rollback.cause else ""
     message = f"cannot roll back to {rollback.revision}: {error.message}{cause}"
-    return (PermanentError if error.permanent else TemporaryError)(Reason.ROLLBACK_FAILED, message)
+    reason = error.reason if error.reason is Reason.HOOK_FAILED else Reason.ROLLBACK_FAILED
+    return (PermanentError if error.permanent else TemporaryError)(reason, message)
 
 
 def _stored(job: Job, digest: str, revision: str) -> Snapshot:
@@ -126,7 +157,11 @@ def _from_status(job: Job) -> Rollback | None:
     if not (told := status.get("rollback")) or not job.ledger.lost:
         return None
     request, digest = "" if told.get("automatic") else "unknown", status.get("snapshotDigest", "")
-    return Rollback(digest, told["to"], told["from"], [], "", told["time"], True, request, cause=told.get("cause", ""))
+    bad = (entry.get("snapshot") for entry in status.get("history") or [] if entry["revision"] == told["from"])
+    inputs = [each.inputs for each in map(job.ledger.snapshot, filter(None, set(bad) - {digest})) if each]
+    return Rollback(
+        digest, told["to"], told["from"], inputs, "", told["time"], True, request, cause=told.get("cause", "")
+    )
 
 
 def _settings(job: Job) -> str:

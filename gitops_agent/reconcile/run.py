@@ -8,6 +8,7 @@ from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.targets import Targets
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.objects import Obj
+from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.source import SourceId
 from gitops_agent.reconcile.foresight import Foresight
 from gitops_agent.reconcile.inputs import Inputs
@@ -73,6 +74,8 @@ class Run:
     above: tuple[SourceId, ...] = ()
     """The parents whose teardown has led to this one."""
     observer: Observer = field(default_factory=Observer)
+    rolling_back: dict[SourceId, Rollback] = field(default_factory=dict)
+    """Rollbacks under way, which change what their Sources claim."""
     status_changed: Callable[[Obj, Obj], None] = lambda _before, _after: None
     may_write: Callable[[SourceId], bool] = lambda _source: True
     elsewhere: Callable[[Obj], bool] = lambda _source: False

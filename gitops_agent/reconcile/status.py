@@ -92,7 +92,7 @@ class Status:
         if job and job.has_ledger:
             outcome = _attempt(outcome, job.ledger.save)
             status = _with_drift(status, job) | _digests(job)
-            if job.inputs and not job.rollback:
+            if job.applied_snapshot and not job.rollback:
                 status.pop("rollback", None)
             status |= {"lastAttemptedRevision": job.revision} if outcome.rollback else {}
             held = [Change(ref, Action.HELD, hold.reason) for ref, hold in job.ledger.unapproved_holds().items()]

@@ -4,13 +4,14 @@ import time
 from collections.abc import Sequence
 
 from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.apply_spec import ObjectRef
 from gitops_agent.model.changes import count
 from gitops_agent.model.errors import OutageError, PermanentError, Reason, TemporaryError, listing
-from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.objects import GroupKind, Obj, Ref, dig
 from gitops_agent.model.record import Entry
 from gitops_agent.plan import causes
 from gitops_agent.plan.desired import Desired
-from gitops_agent.plan.health import HEALTHY, Health, has_health, is_down, judge
+from gitops_agent.plan.health import HEALTHY, Health, has_health, is_down, judge, waiting
 from gitops_agent.plan.health_checks import Rules, compile_checks
 from gitops_agent.plan.intent import Intent, expires
 from gitops_agent.plan.scopes import defined_kind
@@ -84,6 +85,40 @@ def wait_healthy(job: Job, applied: Sequence[Intent]) -> None:
         if failed:
             raise _unhealthy(job, failed, live, "failed")
     raise _unhealthy(job, ill, live, f"is not healthy after {job.spec.timeout}")
+
+
+def wait_for_named(job: Job) -> None:
+    """The objects in `spec.waitFor`. Something else may make them, so one that is missing may yet come."""
+    if not (named := job.spec.wait_for):
+        return
+    rules, started = compile_checks(job.spec.health_checks), time.monotonic()
+    job.ledger.save()
+    job.stage("health", len(named))
+    for attempt, _ in enumerate(job.polls(job.source.timeout, yielding=True)):
+        if attempt and not all(job.cluster.catalog.find(GroupKind(each.group, each.kind)) for each in named):
+            job.cluster.rediscover(1)
+        live = dict(job.each(lambda each: _read_named(job, each), named))
+        healths = {
+            ref: health_of(job, obj, rules) if obj else waiting("it does not exist") for ref, obj in live.items()
+        }
+        if not (ill := {ref: health for ref, health in healths.items() if health != HEALTHY}):
+            return
+        job.progress(0, next(f"{ref}: {health.message}" for ref, health in ill.items()))
+        found = {ref: obj for ref, obj in live.items() if obj}
+        failed = {ref: health for ref, health in ill.items() if health.state == "failed"}
+        if failed and time.monotonic() - started > _SETTLING:
+            raise _unhealthy(job, failed, found, "failed")
+    raise _unhealthy(job, ill, found, f"is not healthy after {job.spec.timeout}")
+
+
+def _read_named(job: Job, named: ObjectRef) -> tuple[Ref, Obj | ApiError | None]:
+    served = job.cluster.catalog.find(GroupKind(named.group, named.kind))
+    namespace = "" if served and not served.namespaced else named.namespace or job.source.target_namespace
+    ref = Ref(named.group, named.kind, namespace, named.name)
+    try:
+        return ref, job.cluster.get(ref)
+    except ApiError as error:
+        return ref, error
 
 
 def expired_job(job: Job, ref: Ref, uid: str) -> Health:

@@ -56,10 +56,14 @@ def source_release(tree: Tree, chart: Chart, values_files: Iterable[Entry], job:
     # Decrypted defaults go on standard input like other values, so that they are never written.
     if source.spec.decryption and (own := chart.files.get("values.yaml")) and CIPHERTEXT.encode() in tree.read(own):
         values_files = [own, *values_files]
-    values = with_spec_values(
-        file_values(tree, values_files, job), source.spec.helm or HelmSpec(), context.read, tree.limits
-    )
-    flags = ("--include-crds", *(["--is-upgrade"] if context.is_upgrade else []))
+    spec = source.spec.helm or HelmSpec()
+    values = with_spec_values(file_values(tree, values_files, job), spec, context.read, tree.limits)
+    switches = {
+        "--include-crds": not spec.skip_crds,
+        "--is-upgrade": context.is_upgrade,
+        "--skip-schema-validation": spec.skip_schema_validation,
+    }
+    flags = tuple(flag for flag, given in switches.items() if given)
     return Release(release_name(source), source.target_namespace, values, flags, context.capabilities())
 
 

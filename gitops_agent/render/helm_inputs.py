@@ -65,13 +65,20 @@ def scan_chart(tree: Tree, folder: Entry, trail: tuple[str, ...] = ()) -> Chart:
 
 
 def find_values_file(tree: Tree, chart: Entry, path: str) -> Entry:
-    subject = f"spec.helm.valuesFiles: {printable(path)!r}"
-    for folder in (chart.path, "."):
-        if (file := tree.find(join(folder, path), subject)).exists:
-            return tree.use(file)
-        if path.startswith("../"):
-            break
-    raise invalid(f"{subject} is neither in the chart's folder nor in the artifact's root")
+    if file := values_file_at(tree, chart, path):
+        return tree.use(file)
+    raise invalid(f"{_subject(path)} is neither in the chart's folder nor in the artifact's root")
+
+
+def values_file_at(tree: Tree, chart: Entry, path: str) -> Entry | None:
+    for folder in (chart.path,) if path.startswith("../") else (chart.path, "."):
+        if (file := tree.find(join(folder, path), _subject(path))).exists:
+            return file
+    return None
+
+
+def _subject(path: str) -> str:
+    return f"spec.helm.valuesFiles: {printable(path)!r}"
 
 
 def _lacking(tree: Tree, files: dict[str, Entry], parent: str, trail: tuple[str, ...]) -> Iterator[Dependency]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.source import Source
-from gitops_agent.render.helm_inputs import CHART_FILE, Chart, find_values_file, scan_chart
+from gitops_agent.render.helm_inputs import CHART_FILE, Chart, find_values_file, scan_chart, values_file_at
 from gitops_agent.render.kustomize_inputs import KUSTOMIZATION_FILES, Kustomization, scan_kustomization
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.tree import Entry, Tree, join, printable
@@ -48,7 +48,9 @@ def scan(tree: Tree, source: Source) -> Inputs:
     units = _units(tree, start, source)
     helm, kustomize = source.spec.helm, source.spec.kustomize
     folder = start.path if start.is_folder else posixpath.dirname(start.path)
-    files = [find_values_file(tree, start, path) for path in (helm and helm.values_files) or ()]
+    optional = bool(helm and helm.ignore_missing_values_files)
+    named = (path for path in (helm and helm.values_files) or () if not optional or values_file_at(tree, start, path))
+    files = [find_values_file(tree, start, path) for path in named]
     components = [_component(tree, folder, path) for path in (kustomize and kustomize.components) or ()]
     # A component below a folder of plain manifests is no resource as well.
     taken = {component.folder.real for component in components}
@@ -76,10 +78,10 @@ def _units(tree: Tree, start: Entry, source: Source) -> list[Unit]:
     parts = [] if start.path == "." or _is_kustomization(names) else start.path.split("/")
     for depth in range(len(parts)):
         rules = _with_sourceignore(tree, "/".join(parts[:depth]) or ".", rules)
-    return list(_scan_folder(tree, start, rules))
+    return list(_scan_folder(tree, start, rules, _excluded(source.spec.exclude)))
 
 
-def _scan_folder(tree: Tree, folder: Entry, rules: _Rules) -> Iterator[Unit]:
+def _scan_folder(tree: Tree, folder: Entry, rules: _Rules, last: _Rules) -> Iterator[Unit]:
     names = tree.names(folder)
     if CHART_FILE in names:
         raise invalid(f"{folder} is a Helm chart; give it a Source of its own, or list it in .sourceignore")
@@ -87,10 +89,10 @@ def _scan_folder(tree: Tree, folder: Entry, rules: _Rules) -> Iterator[Unit]:
         yield scan_kustomization(tree, folder)
         return
     rules = _with_sourceignore(tree, folder.path, rules)
-    for child in tree.children(folder, lambda path, is_folder: _left_out(rules, path, is_folder)):
+    for child in tree.children(folder, lambda path, is_folder: _left_out(rules + last, path, is_folder)):
         with tree.problems.gathered():
             if child.is_folder:
-                yield from _scan_folder(tree, child, rules)
+                yield from _scan_folder(tree, child, rules, last)
             else:
                 yield PlainFile(tree.use(child))
 
@@ -109,6 +111,17 @@ def _left_out(rules: _Rules, path: str, is_folder: bool) -> bool:
         if verdict is not None:
             return verdict
     return False
+
+
+def _excluded(lines: list[str] | None) -> _Rules:
+    if not lines:
+        return ()
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return ((".", GitIgnoreSpec.from_lines(lines)),)
+    except ValueError:
+        raise PermanentError(Reason.INVALID_SOURCE, "spec.exclude must hold patterns as in .gitignore") from None
 
 
 def _with_sourceignore(tree: Tree, folder: str, rules: _Rules) -> _Rules:

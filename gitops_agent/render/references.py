@@ -9,6 +9,7 @@ from gitops_agent.model.helm_values import Values, merge, set_value, typed
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.references import ReadData, require
 from gitops_agent.model.render_spec import DataRef, HelmSpec, RenderSpec, SubstituteSpec, ValuesRef
+from gitops_agent.model.variables import EmptyIfUnset
 from gitops_agent.model.yaml_reader import decode, load_documents
 from gitops_agent.render.problems import invalid
 from gitops_agent.render.secret_forms import conceal_forms
@@ -48,7 +49,8 @@ def variables(spec: SubstituteSpec, read: ReadData) -> dict[str, str]:
             found[name] = data.decode(errors="replace").rstrip("\r\n")
             if ref.kind == "Secret":
                 conceal_forms(found[name])
-    return found | {name: value.rstrip("\r\n") for name, value in (spec.vars or {}).items()}
+    found |= {name: value.rstrip("\r\n") for name, value in (spec.vars or {}).items()}
+    return EmptyIfUnset(found) if spec.allow_unset else found
 
 
 def reference_hashes(spec: RenderSpec, read: ReadData) -> list[Any]:

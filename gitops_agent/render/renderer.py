@@ -30,6 +30,7 @@ from gitops_agent.render.tree import Entry, Tree, printable
 __all__ = ["RenderContext", "input_digest", "render"]
 
 _EXCLUDE = "; if the file is not meant to be applied, list it in .sourceignore"
+_SETTINGS = {"path", "exclude", "helm", "kustomize", "substitute", "decryption", "translate"}
 
 _parsed = ParsedFiles()
 
@@ -67,7 +68,7 @@ def input_digest(root: Path, source: Source, limits: Limits, read: ReadData = no
     except PermanentError as error:
         tree.problems.found.append(error)
     facts = [
-        source.spec.model_dump(include={"path", "helm", "kustomize", "substitute", "decryption"}, exclude_none=True),
+        source.spec.model_dump(include=_SETTINGS, exclude_none=True),
         references.reference_hashes(source.spec, read),
         helm.release_name(source),
         source.target_namespace,

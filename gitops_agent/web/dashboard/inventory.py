@@ -14,7 +14,6 @@ from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.health import current_health
 from gitops_agent.reconcile.inputs import Inputs, Machine
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.rendering import concealed
 from gitops_agent.reconcile.run import Run, Sources
 from gitops_agent.web.dashboard.views import redacted
 
@@ -68,18 +67,11 @@ class Inventory:
             job = Job(Run(targets, inputs, Sources(), preview=True), parse_source(obj))
             if any(not job.cluster.catalog.find(ref.group_kind) for ref in job.ledger.record.entries):
                 job.cluster.rediscover(_CATALOG_SECONDS)
-            _conceal_secrets(job)
             healths = sorted(current_health(job).items(), key=lambda each: (_WORST_FIRST.index(each[1].state), each[0]))
         return [
             ref._asdict() | {"health": health.state, "message": health.message, "child": job.is_child(ref)}
             for ref, health in healths
         ]
-
-
-def _conceal_secrets(job: Job) -> None:
-    """A controller may quote one in an object's status, and this process may never have rendered the Source."""
-    if snapshot := job.ledger.trusted_snapshot():
-        concealed(snapshot)
 
 
 class _NoFetching(Inputs):

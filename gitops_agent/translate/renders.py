@@ -1,0 +1,145 @@
+"""Puts child Sources in the place of the other tool's objects in a render, and takes them out again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from gitops_agent.model.changes import count
+from gitops_agent.model.content import Manifest, Render
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError, listing
+from gitops_agent.model.markers import TRANSLATED_FROM
+from gitops_agent.model.objects import GroupKind, Obj, Ref, annotations
+from gitops_agent.model.source import Source
+from gitops_agent.model.validation import parse_source
+from gitops_agent.translate.base import Surroundings
+from gitops_agent.translate.tools import is_foreign, translate
+
+_MARK = ", translated"
+_MOST_SOURCES = 5000
+
+
+def untranslated(render: Render, source: Source) -> Render:
+    """With the other tool's objects last, so that a fresh render equals a stored one."""
+    own = [each for each in render.manifests if not is_translated(each)]
+    own.sort(key=lambda each: bool(source.spec.translate and is_foreign(source.spec.translate, each.obj)))
+    return replace(render, manifests=(*own, *render.foreign), foreign=())
+
+
+def is_translated(manifest: Manifest) -> bool:
+    return manifest.origin.endswith(_MARK) and manifest.obj["kind"] == "Source"
+
+
+class TreeTranslator:
+    """Translates one Source's render. A reference that leads out of it is looked for in the rest of the tree.
+
+    `above` are its ancestors, nearest first. `rendered` gives another Source's render, translated or not. `admit` gives
+    the Source to look into for a parent's child, or None for one that must not be rendered yet.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        above: Sequence[Source],
+        rendered: Callable[[Source], Render],
+        admit: Callable[[Source, Source], Source | None] = lambda _parent, child: child,
+    ) -> None:
+        self._source, self._rendered, self._admit = source, rendered, admit
+        self._above = [each for each in above if each.spec.translate == source.spec.translate]
+        self._root = (self._above or [source])[-1]
+        self._known: list[Obj] = []
+        self._more: Iterator[None] = iter(())
+        self._own = 0
+        self.warnings: list[str] = []
+        self.looked_outside = False
+        """The result can change while the Source's own inputs stay the same."""
+
+    def translated(self, render: Render) -> Render:
+        source, tool = self._source, self._source.spec.translate
+        if not tool:
+            return render
+        if source.spec.kube_config and any(is_foreign(tool, each.obj) for each in render.manifests):
+            message = (
+                f"the render has objects of {tool} for another cluster; let that cluster's own agent translate them"
+            )
+            raise PermanentError(Reason.TRANSLATION_FAILED, message)
+        render = untranslated(render, source)
+        foreign = [each for each in render.manifests if is_foreign(tool, each.obj)]
+        own = render.manifests[: len(render.manifests) - len(foreign)]
+        objects = _foreign_objects(render, source)
+        self._known, self._own, self._more = list(objects), len(objects), self._explore(render)
+        children: list[Manifest] = []
+        errors = [f"{hook.origin}: a hook cannot be translated" for hook in render.hooks if is_foreign(tool, hook.obj)]
+        for manifest, obj in zip(foreign, objects, strict=True):
+            result = translate(tool, obj, Surroundings(self._search, source, self._root))
+            children += [Manifest(_marked(each, obj), manifest.origin + _MARK) for each in result.sources]
+            self.warnings += [each for each in result.warnings if each not in self.warnings]
+            errors += [f"{each} ({manifest.origin})" for each in result.errors]
+        if errors:
+            # What is referred to may be about to appear in another Source.
+            kind = TemporaryError if any(" refers to " in each for each in errors) else PermanentError
+            raise kind(
+                Reason.TRANSLATION_FAILED, listing(f"{count(len(errors), 'thing')} cannot be translated", errors)
+            )
+        if not own and not children:
+            message = f"path {source.spec.path!r} holds only objects of {tool} that make no Source. Check spec.path"
+            raise PermanentError(Reason.EMPTY_RENDER, message)
+        return replace(render, manifests=(*own, *children), foreign=tuple(foreign))
+
+    def _search(self, kind: GroupKind, namespace: str) -> Iterator[Obj]:
+        position = 0
+        while position < len(self._known) or next(self._more, False) is None:
+            if position < len(self._known):
+                obj, position = self._known[position], position + 1
+                if _is_among(obj, kind, namespace):
+                    self.looked_outside |= position > self._own
+                    yield obj
+
+    def _explore(self, own: Render) -> Iterator[None]:
+        """Pauses after each Source that it renders. A child whose own references are unknown so far is tried again."""
+        renders, queue = {self._source.id: (self._source, own)}, list(self._above)
+        while len(renders) < _MOST_SOURCES:
+            for source in queue:
+                if source.id not in renders:
+                    renders[source.id] = (source, render := self._render_of(source))
+                    self._known += _foreign_objects(render, source)
+                    yield None
+            found = (child for parent, render in list(renders.values()) for child in self._children(parent, render))
+            # Charts seldom define repositories, and are dear to render, so they come last.
+            queue = [child for child in found if child.id not in renders]
+            if not (queue := [child for child in queue if not child.spec.helm] or queue):
+                return
+
+    def _render_of(self, source: Source) -> Render:
+        try:
+            return untranslated(self._rendered(source), source)
+        except AgentError:
+            return Render(())  # Its own status tells why.
+
+    def _children(self, parent: Source, render: Render) -> Iterator[Source]:
+        def so_far(kind: GroupKind, namespace: str) -> Iterable[Obj]:
+            return [obj for obj in self._known if _is_among(obj, kind, namespace)]
+
+        assert parent.spec.translate
+        for obj in _foreign_objects(render, parent):
+            result = translate(parent.spec.translate, obj, Surroundings(so_far, parent, self._root))
+            for child in map(parse_source, () if result.errors else result.sources):
+                if (admitted := self._admit(parent, child)) and admitted.spec.translate == parent.spec.translate:
+                    yield admitted
+
+
+def _foreign_objects(render: Render, source: Source) -> list[Obj]:
+    def placed(obj: Obj) -> Obj:
+        meta = obj["metadata"]
+        return obj | {"metadata": meta | {"namespace": meta.get("namespace") or source.target_namespace}}
+
+    tool = source.spec.translate
+    return [placed(each.obj) for each in render.manifests if tool and is_foreign(tool, each.obj)]
+
+
+def _is_among(obj: Obj, kind: GroupKind, namespace: str) -> bool:
+    ref = Ref.of(obj)
+    return ref.group_kind == kind and namespace in ("", ref.namespace)
+
+
+def _marked(child: Obj, original: Obj) -> Obj:
+    marks = annotations(child) | {TRANSLATED_FROM: str(Ref.of(original))}
+    return child | {"metadata": child["metadata"] | {"annotations": marks}}
