@@ -24,19 +24,21 @@ from gitops_agent.model.versions import newest_first
 from gitops_agent.system.archives import TreeWriter
 
 _BAD_REF = re.compile(r"^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_WILDCARD = re.compile(r"v?[0-9]{1,20}(\.[0-9]{1,20}(\.[xX])|(\.[xX]){1,2})")
 _DEEPEST_SUBMODULE = 10
 
 
 def fetch_git(job: Job, spec: GitSpec, remote: Address) -> Artifact:
     _check(spec, remote, job.allow_local)
     mirror = _mirror(job, remote, spec.ref)
-    if not spec.commit:
+    if not (pinned := spec.commit or _commit_in_ref(spec.ref, mirror)):
         refs = mirror.refs()
         name, ref = _resolve(spec, remote, refs)
         commit = refs.commits[ref]
         revision = f"{name}@sha1:{commit}"
     else:
-        ref, commit = "", spec.commit.lower()
+        ref, commit = "", pinned.lower()
         if len(prefix := commit) < 40:
             commit = job.once(("commit", remote, prefix), lambda: mirror.expand(prefix))
         revision = f"sha1:{commit}"
@@ -47,7 +49,7 @@ def fetch_git(job: Job, spec: GitSpec, remote: Address) -> Artifact:
 
 
 def _mirror(job: Job, remote: Address, ref: str | None = None) -> Mirror:
-    rare = ref if ref and not ref.startswith((BRANCHES, TAGS)) else None
+    rare = ref if ref and ref.startswith("refs/") and not ref.startswith((BRANCHES, TAGS)) else None
     return Mirror(job, GitCommand(job, remote, job.place("git", remote.repository, remote.identity)), rare)
 
 
@@ -110,11 +112,9 @@ def _check(spec: GitSpec, remote: Address, allow_local: bool) -> None:
     for field, name in (("branch", spec.branch), ("tag", spec.tag), ("ref", spec.ref)):
         if name and _BAD_REF.search(name):
             raise invalid(f"git.{field}", f"{name!r} is not a valid {field} name")
-    if spec.ref and spec.ref != "HEAD" and not spec.ref.startswith("refs/"):
-        raise invalid("git.ref", f"{spec.ref!r} is not a full name, such as refs/heads/main or refs/pull/7/head")
     if spec.semver:
         parse_range(spec.semver, "git.semver")
-    if spec.commit and not re.fullmatch(r"[0-9a-fA-F]{7,40}", spec.commit):
+    if spec.commit and not _COMMIT.fullmatch(spec.commit):
         raise invalid("git.commit", f"{spec.commit!r} is not a commit hash of 7 to 40 hexadecimal digits")
 
 
@@ -122,6 +122,8 @@ def _resolve(spec: GitSpec, remote: Address, refs: Refs) -> tuple[str, str]:
     """The name to show, and the full name of its ref."""
     if not refs.commits:
         raise TemporaryError(Reason.REVISION_NOT_FOUND, f"{remote} is empty; push a commit to it")
+    if spec.ref and spec.ref != "HEAD" and not spec.ref.startswith("refs/"):
+        return _resolve_short(spec.ref, remote, refs)
     if spec.ref:
         if spec.ref not in refs.commits:
             raise not_found(f"{remote} has no ref {spec.ref!r}", "refs", refs.commits, spec.ref)
@@ -142,3 +144,21 @@ def _resolve(spec: GitSpec, remote: Address, refs: Refs) -> tuple[str, str]:
         return name, prefix + name
     hint = f" (for the {other} of that name, set spec.git.{other})" if other_prefix + name in refs.commits else ""
     raise not_found(f"{remote} has no {kind} {name!r}{hint}", plural, refs.names(prefix), name)
+
+
+def _resolve_short(name: str, remote: Address, refs: Refs) -> tuple[str, str]:
+    """In Argo CD's order: a range such as 1.x that some tag is in, a branch, a tag."""
+    if _WILDCARD.fullmatch(name) and (tag := parse_range(name, "git.ref").best(refs.names(TAGS))):
+        return tag, TAGS + tag
+    for prefix in (BRANCHES, TAGS):
+        if prefix + name in refs.commits:
+            return name, prefix + name
+    names = [*refs.names(BRANCHES), *refs.names(TAGS)]
+    raise not_found(f"{remote} has no branch or tag {name!r}", "branches and tags", names, name)
+
+
+def _commit_in_ref(name: str | None, mirror: Mirror) -> str | None:
+    """A whole hash is a commit, so that no branch can stand in for it. An abbreviation yields to a branch or tag."""
+    if not name or not _COMMIT.fullmatch(name):
+        return None
+    return name if len(name) == 40 or not {BRANCHES + name, TAGS + name} & mirror.refs().commits.keys() else None

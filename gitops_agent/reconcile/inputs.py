@@ -22,7 +22,7 @@ from gitops_agent.system import process
 from gitops_agent.system.memo import Memo
 from gitops_agent.system.toolbox import Toolbox
 
-_HEAD, _BRANCH = "HEAD", "refs/heads/"
+_HEAD, _BRANCH, _TAG = "HEAD", "refs/heads/", "refs/tags/"
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,8 @@ class Inputs:
         repository, line = _line(source.spec)
         if (folder := self._local.get((repository, line))) or not source.spec.git:
             return folder
+        if _is_short(ref := source.spec.git.ref) and (folder := self._local.get((repository, f"{_TAG}{ref}"))):
+            return folder
         # To name no branch, and to name the default one, is to follow the same line.
         for (other, followed), folder in self._local.items():
             pair = {line, followed}
@@ -161,11 +163,18 @@ def data_of(obj: Obj) -> dict[str, bytes]:
 def _line(spec: FetchSpec) -> tuple[str, str]:
     """The repository, and the branch or tag in it."""
     if git := spec.git:
-        named = (git.branch and _BRANCH + git.branch) or (git.tag and f"refs/tags/{git.tag}") or git.ref
+        named = (git.branch and _BRANCH + git.branch) or (git.tag and _TAG + git.tag) or git.ref
+        if _is_short(git.ref):
+            named = f"{_BRANCH}{git.ref}"
         return repository_key(spec), named or git.commit or git.semver or _HEAD
     origin = spec.oci or spec.helm_repo
     assert origin
     return repository_key(spec), origin.model_dump_json(exclude={"url"})
+
+
+def _is_short(ref: str | None) -> bool:
+    """Such a ref is a branch, or else a tag."""
+    return ref is not None and ref != _HEAD and not ref.startswith("refs/")
 
 
 def repositories_of(folder: Path) -> set[str]:

@@ -206,7 +206,6 @@ def test_what_is_missing_is_named_with_what_exists(repo, failure):
         {"branch": "--all"},
         {"tag": "a:b"},
         {"ref": "--all"},
-        {"ref": "main"},
         {"ref": "refs/heads/*"},
         {"semver": "newest"},
         {"commit": "HEAD~1"},

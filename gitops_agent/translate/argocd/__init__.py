@@ -1,17 +1,37 @@
 """Argo CD's objects as Sources."""
 
-from gitops_agent.model.objects import GroupKind, Obj
+from gitops_agent.model.objects import GroupKind, Obj, Ref
+from gitops_agent.translate.argocd._application import translate_application
 from gitops_agent.translate.base import Surroundings, Translation
 
-KINDS: tuple[GroupKind, ...] = ()
+_GROUP = "argoproj.io"  # Argo Rollouts, Workflows and Events share it, and their objects are applied as any others.
+_APPLICATION = GroupKind(_GROUP, "Application")
+_APPLICATION_SET = GroupKind(_GROUP, "ApplicationSet")
+_PROJECT = GroupKind(_GROUP, "AppProject")
+_LEFT_OUT = {
+    _PROJECT: "a project's restrictions, roles and sync windows are not carried over; "
+    "limit a Source with serviceAccountName",
+    GroupKind(_GROUP, "ArgoCD"): "is left out: it installs Argo CD itself",
+    GroupKind(_GROUP, "ArgoCDExtension"): "is left out: it only extends Argo CD",
+    GroupKind("argocd-image-updater.argoproj.io", "ImageUpdater"): "is left out: images are no longer updated",
+}
+
+KINDS: tuple[GroupKind, ...] = (_APPLICATION, _APPLICATION_SET, _PROJECT)
 """The kinds that `agent import` lists in a cluster."""
 
 
 def is_foreign(obj: Obj) -> bool:
     """Whether the object is the tool's own, and so is translated or reported instead of being applied."""
-    return False
+    kind = GroupKind(str(obj.get("apiVersion")).rpartition("/")[0], str(obj.get("kind")))
+    return kind in KINDS or kind in _LEFT_OUT
 
 
 def translate(obj: Obj, around: Surroundings) -> Translation:
     """`obj` has its namespace filled in. Never raises, whatever it holds."""
-    return Translation()
+    ref = Ref.of(obj)
+    if ref.group_kind == _APPLICATION:
+        return translate_application(obj, around)
+    if remark := _LEFT_OUT.get(ref.group_kind):
+        return Translation(warnings=(f"{ref}: {remark}",))
+    advice = "commit the Applications that it generates, or what `agent import argocd` prints for them in the cluster"
+    return Translation(errors=(f"{ref}: an ApplicationSet has no equivalent; {advice}",))

@@ -1,0 +1,136 @@
+"""An Application as Sources: one for each of its sources that gives manifests."""
+
+import posixpath
+import re
+
+from gitops_agent.model.markers import LAST_APPLIED, OWNER_LABELS
+from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.translate.argocd._credentials import Logins, repository
+from gitops_agent.translate.argocd._differences import ignore_rules
+from gitops_agent.translate.argocd._fields import Fields, Remarks, tidy
+from gitops_agent.translate.argocd._policy import sync_policy
+from gitops_agent.translate.argocd._sources import Part, read_sources
+from gitops_agent.translate.base import Surroundings, Translation, child_name, source_manifest
+
+_ARGO = "argocd.argoproj.io/"
+_HOME = re.compile(r"https://kubernetes\.default\.svc(\.cluster\.local)?(:443)?/?")
+_CARRIED = (f"{_ARGO}sync-wave", f"{_ARGO}sync-options")
+_LOST = {
+    "notifications.argoproj.io/": "set notify on the Source",
+    "argocd-image-updater.argoproj.io/": "images are no longer updated",
+    f"{_ARGO}compare-options": "the agent compares by server-side apply",
+    f"{_ARGO}manifest-generate-paths": "the agent finds out by itself which files a render reads",
+}
+
+
+def translate_application(obj: Obj, around: Surroundings) -> Translation:
+    ref = Ref.of(obj)
+    remarks = Remarks(str(ref))
+    top = Fields({key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status")}, "", remarks)
+    top.drop("operation", "it is one sync that Argo CD was asked for")
+    given = top.mapping("metadata")
+    meta = Fields({key: given.get(key) for key in ("labels", "annotations", "finalizers")}, "metadata", remarks)
+    spec = top.part("spec")
+    project, namespace = _project(spec), _destination(spec)
+    variables = {"NAME": ref.name, "NAMESPACE": namespace, "PROJECT_NAME": project}
+    parts = read_sources(spec, variables, Logins(around, ref.namespace, project))
+    policy = sync_policy(spec, meta) | tidy({"ignore": ignore_rules(spec)})
+    if len(parts) > 1:
+        _split(spec, policy)
+    labels, annotations = _labels(meta, live="uid" in given), _annotations(meta)
+    common = {"translate": "ArgoCD", **tidy({"targetNamespace": namespace}), **policy}
+    sources = []
+    for part in parts:
+        child = SourceId(ref.namespace, child_name(ref.name, part.suffix))
+        above = [each for each in (around.parent, around.root) if each]
+        if itself := next((each for each in above if _describes(child, part, each)), None):
+            spec.warn("", f"describes Source {itself.id} itself, so it makes no child: that Source's settings hold")
+        elif any(each.id == child for each in above):
+            meta.fail("name", f"is that of Source {child}, which renders it from elsewhere; rename one of them")
+        else:
+            sources.append(source_manifest(child, part.spec | common | _account(child, around), labels, annotations))
+    for each in remarks.opened:
+        each.refuse_unread()
+    warnings, errors = (tuple(dict.fromkeys(each)) for each in (remarks.warnings, remarks.errors))
+    return Translation(() if errors else tuple(sources), warnings, errors)
+
+
+def _project(spec: Fields) -> str:
+    spec.drop("info", "it is only shown in Argo CD's interface")
+    spec.drop("revisionHistoryLimit", "the agent keeps a history of its own")
+    project = spec.text("project") or "default"
+    if project != "default":
+        spec.warn("project", f"is {project!r}, whose restrictions are not carried over; use serviceAccountName")
+    return project
+
+
+def _destination(spec: Fields) -> str:
+    destination = spec.part("destination")
+    server, name = destination.text("server"), destination.text("name")
+    advice = "is another cluster; replace the Application by a Source with kubeConfig"
+    if server and not _HOME.fullmatch(server):
+        destination.fail("server", advice)
+    if name and name != "in-cluster":
+        destination.fail("name", advice)
+    if not server and not name:
+        destination.fail("", "names no cluster; set server: https://kubernetes.default.svc")
+    return destination.text("namespace")
+
+
+def _split(spec: Fields, policy: Obj) -> None:
+    """Argo CD keeps an object that moves from one source to another. Separate Sources could delete it."""
+    spec.warn("sources", "become separate Sources: waves and hooks order each alone, and no two may hold one object")
+    if policy["prune"] or policy["deletionPolicy"] == "Delete":
+        spec.warn("sources", "never prune or delete, since an object may have moved between them")
+    policy.update(prune=False, deletionPolicy="Orphan")
+    policy.pop("propagationPolicy", None)
+
+
+def _account(child: SourceId, around: Surroundings) -> Obj:
+    """An Application cannot name an account, and must not have more rights than what rendered it."""
+    parent = around.parent
+    return tidy({"serviceAccountName": parent and parent.spec.service_account_name})
+
+
+def _labels(meta: Fields, *, live: bool) -> Obj:
+    # With a tracking label, a running Argo CD would take the Source for its own, and prune it.
+    tracking = (f"{_ARGO}instance", *(["app.kubernetes.io/instance"] if live else []))
+    return {key: value for key, value in meta.pairs("labels").items() if key not in (*OWNER_LABELS, *tracking)}
+
+
+def _annotations(meta: Fields) -> Obj:
+    kept = {}
+    for key, value in meta.pairs("annotations").items():
+        if key in (f"{_ARGO}hook", "helm.sh/hook"):
+            meta.fail(f"annotations[{key}]", "has no equivalent on an Application; order it with a sync wave")
+        elif why := next((why for prefix, why in _LOST.items() if key.startswith(prefix)), None):
+            meta.warn(f"annotations[{key}]", f"is not carried over: {why}")
+        elif key in _CARRIED or not key.startswith((_ARGO, LAST_APPLIED, "notified.notifications.argoproj.io")):
+            kept[key] = value
+    return kept
+
+
+def _describes(child: SourceId, part: Part, source: Source) -> bool:
+    """Whether the part reads what the Source reads."""
+    ours, theirs = part.spec, source.spec.model_dump(exclude_none=True, exclude_defaults=True)
+    if _place(ours) != _place(theirs):
+        return False
+    if child == source.id:
+        return True
+    same_settings = all(tidy(ours.get(key, {})) == tidy(theirs.get(key, {})) for key in ("helm", "kustomize"))
+    same_files = not part.picks_files or ours.get("exclude") == theirs.get("exclude")
+    lines = {_line(ours), _line(theirs)}
+    return same_settings and same_files and (len(lines) == 1 or lines in ({"", "main"}, {"", "master"}))
+
+
+def _place(spec: Obj) -> tuple[str, str, str]:
+    origin = spec.get("git") or spec.get("oci") or spec.get("helmRepo") or {}
+    name = repository(origin.get("url", "")).partition("://")[2]
+    return name, origin.get("chart", ""), posixpath.normpath(spec.get("path", "."))
+
+
+def _line(spec: Obj) -> str:
+    keys = ("branch", "tag", "ref", "semver", "commit", "digest", "version")
+    named = (dig(spec, origin, key) for origin in ("git", "oci", "helmRepo") for key in keys)
+    return re.sub(r"^(refs/(heads|tags)/|HEAD$)", "", next(filter(None, named), ""))
