@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from gitops_agent.cli.diff_revision import default_branch, export_commit, export_working_tree, find_commit
-from gitops_agent.cli.diff_roots import find_roots
+from gitops_agent.cli.diff_roots import find_roots, moved_roots
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.source_files import Given, read_sources
 from gitops_agent.fetch.fetcher import repository_key
@@ -52,7 +52,7 @@ def plan_against(session: Session, names: Sequence[str], files: Sequence[str], f
         export_commit(folder, commit, earlier, limits)
         export_working_tree(folder, current, limits)
         if files:
-            before, after, problem = _read_files(session, files, earlier, folder)
+            before, after, problem = _read_files(session, files, earlier, current, folder)
         else:
             before, after = found()
         old, new = walk(before, after)
@@ -63,17 +63,25 @@ def plan_against(session: Session, names: Sequence[str], files: Sequence[str], f
     if problem:
         why = f"the files of -f are invalid at {ref}, so it counts as new: {problem}"
         plan = replace(plan, gaps=(*plan.gaps, *(Gap(each, why, True) for each in after.sources if each not in old)))
+    elif files:
+        notice = f"its file of -f lacks it at {ref}, so it counts as new; a file outside --local serves for both sides"
+        fresh = after.sources.keys() - old.keys()
+        noted = (replace(o, notices=(*o.notices, notice)) if o.source in fresh else o for o in plan.outcomes)
+        plan = replace(plan, outcomes=tuple(noted))
     return _only(plan, _chosen(names, session.flags.namespace, {*old, *new}), old, new) if names else plan
 
 
-def _read_files(session: Session, files: Sequence[str], earlier: Path, folder: Path) -> tuple[Given, Given, str]:
-    """Both sides, and what is wrong with the earlier one. A file outside the tree is the same for both."""
+def _read_files(
+    session: Session, files: Sequence[str], earlier: Path, current: Path, folder: Path
+) -> tuple[Given, Given, str]:
+    """Both sides, and what is wrong with the earlier one. A file that Git does not see is the same for both."""
     old, new = [], []
     for name in files:
         inside = name != "-" and Path(name).resolve().is_relative_to(folder.resolve())
         then = earlier / Path(name).resolve().relative_to(folder.resolve()) if inside else None
         existed = then is not None and then.exists() and then.resolve().is_relative_to(earlier)
-        old += [str(then)] if existed else [] if inside else [name]
+        ignored = then is not None and Path(name).exists() and not (current / then.relative_to(earlier)).exists()
+        old += [str(then)] if existed else [] if inside and not ignored else [name]
         new += [] if existed and not Path(name).exists() else [name]
     stdin, given = sys.stdin.buffer.read() if "-" in files else None, session.flags.namespace
 
@@ -86,6 +94,9 @@ def _read_files(session: Session, files: Sequence[str], earlier: Path, folder: P
         before, problem = read(old), ""
     except UsageError as error:
         before, problem = Given(), error.message.replace(f"{earlier}/", "")
+    if not problem and (fresh := after.sources.keys() - before.sources.keys()):
+        moved = moved_roots(fresh, earlier, current, given or "default", session.content.limits)
+        before.sources.update({SourceId.of(obj): obj for obj in moved})
     if not before.sources and not after.sources:
         raise UsageError(f"there is no Source in {', '.join(files)}")
     return before, after, problem

@@ -52,6 +52,12 @@ def find_roots(
     return _distinct(before), _distinct(after)
 
 
+def moved_roots(wanted: Collection[SourceId], old: Path, new: Path, namespace: str, limits: Limits) -> list[Obj]:
+    """Those of the Sources that were in just one file, which has gone since."""
+    gone = [each.source for each in _search(old, namespace, limits) if each.source and not (new / each.file).exists()]
+    return [each.obj for each in gone if each.id in wanted and sum(other.id == each.id for other in gone) == 1]
+
+
 def _search(folder: Path, namespace: str, limits: Limits) -> Iterator[_Found]:
     for parent, folders, names in os.walk(folder):
         of_chart = ("templates", "charts", "crds", "ci", "tests") if "Chart.yaml" in names else ()

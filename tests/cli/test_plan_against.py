@@ -187,3 +187,13 @@ def test_a_secret_that_another_object_carries_is_masked(world):
     for output in ("text", "markdown", "json"):
         shown = against(world, "-o", output).text
         assert "hunter" not in shown and shown.count("(masked ") == 6
+
+
+def test_a_file_of_f_that_is_moved_or_ignored_hides_no_deletion(world):
+    root, folder = world.child("app"), world.repo.folder
+    world.commit({"old.yaml": root, ".gitignore": "mine.yaml", **{f"app/{n}.yaml": o.config_map(n) for n in "ab"}})
+    write_files(folder, {"mine.yaml": root, "new.yaml": root, "app/b.yaml": None})
+    assert against(world, "-f", folder / "mine.yaml", "-o", "json").news == {"ConfigMap/b": "deleted"}
+    assert "so it counts as new" in against(world, "-f", folder / "new.yaml").out
+    write_files(folder, {"old.yaml": None})
+    assert against(world, "-f", folder / "new.yaml", "-o", "json").news == {"ConfigMap/b": "deleted"}
