@@ -1,17 +1,38 @@
 """Flux's objects as Sources."""
 
-from gitops_agent.model.objects import GroupKind, Obj
-from gitops_agent.translate.base import Surroundings, Translation
+from collections.abc import Callable
 
-KINDS: tuple[GroupKind, ...] = ()
+from gitops_agent.model.objects import GroupKind, Obj, Ref
+from gitops_agent.translate.base import Surroundings, Translation
+from gitops_agent.translate.flux import generators, kinds, kustomizations, releases, repositories
+from gitops_agent.translate.flux.fields import Fields, Reading
+
+_CHILDREN = {kinds.KUSTOMIZATION: kustomizations.translate, kinds.HELM_RELEASE: releases.translate}
+# These become part of the Sources that use them. On their own they are only checked.
+_PARTS: dict[GroupKind, Callable[[Fields], object]] = {
+    kinds.GIT_REPOSITORY: repositories.git,
+    kinds.OCI_REPOSITORY: repositories.oci,
+    kinds.HELM_REPOSITORY: repositories.helm_repository,
+    kinds.GENERATOR: generators.read_copies,
+}
+
+KINDS: tuple[GroupKind, ...] = (*_CHILDREN, *_PARTS, *kinds.LEFT_OUT, kinds.RESOURCE_SET)
 """The kinds that `agent import` lists in a cluster."""
 
 
 def is_foreign(obj: Obj) -> bool:
     """Whether the object is the tool's own, and so is translated or reported instead of being applied."""
-    return False
+    return kinds.is_flux_group(kinds.group_of(obj.get("apiVersion"))) or kinds.is_installation(obj)
 
 
 def translate(obj: Obj, around: Surroundings) -> Translation:
     """`obj` has its namespace filled in. Never raises, whatever it holds."""
-    return Translation()
+    if kinds.is_installation(obj):
+        return kinds.report_installation(obj)
+    reading = Reading(around, Ref.of(obj))
+    if make_child := _CHILDREN.get(reading.subject.group_kind):
+        return make_child(reading, obj)
+    if check := _PARTS.get(reading.subject.group_kind):
+        check(reading.spec(obj))
+        return reading.result()
+    return kinds.report_other(reading.subject)

@@ -1,0 +1,125 @@
+"""What the Sources of a Kustomization and of a HelmRelease have in common."""
+
+import re
+
+from gitops_agent.model.durations import format_duration
+from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.translate.base import Surroundings, Translation, child_name, source_manifest
+from gitops_agent.translate.flux.fields import Fields, Reading, inside, named, tidy
+from gitops_agent.translate.flux.generators import resolve
+from gitops_agent.translate.flux.kinds import BOOTSTRAP, HELM_RELEASE, KUSTOMIZATION, group_of, is_flux_group
+from gitops_agent.translate.flux.repositories import Artifact, read_ref
+
+_META = ("labels", "annotations")
+_BOOKKEEPING = re.compile(
+    r"(kustomize|helm)\.toolkit\.fluxcd\.io/(name|namespace|checksum)|gitops-agent\.dev/(name|namespace|hub)"
+    r"|(reconcile\.fluxcd\.io|kubectl\.kubernetes\.io|meta\.helm\.sh)/.*"
+)
+
+
+def child_id(ref: Ref) -> SourceId:
+    return SourceId(ref.namespace, child_name(ref.name, ".helm" if ref.group_kind == HELM_RELEASE else ""))
+
+
+def child(reading: Reading, obj: Obj, spec: Obj, annotations: Obj | None = None) -> Translation:
+    """The object's labels and annotations go along, since some say that it must not be pruned or changed."""
+    own, around = child_id(reading.subject), reading.around
+    if any(above and above.id == own for above in (around.parent, around.root)):
+        reading.errors.append(f"{reading.subject}: its Source would replace {own}, which is above it: rename that one")
+    meta = Fields(reading, reading.subject, "metadata.", {key: dig(obj, "metadata", key) for key in _META})
+    labels, inherited = (
+        {key: value for key, value in meta.text_map(part).items() if not _BOOKKEEPING.fullmatch(key)} for part in _META
+    )
+    return reading.result(source_manifest(own, spec, labels, inherited | (annotations or {})))
+
+
+def kustomization_artifact(spec: Fields) -> Artifact:
+    ref = read_ref(spec.part("sourceRef"), "GitRepository", "OCIRepository", "ExternalArtifact")
+    return resolve(spec.reading, ref, inside(spec.text("path")))
+
+
+def describes(artifact: Artifact, source: Source | None, around: Surroundings) -> bool:
+    """Whether a Kustomization of this artifact is the Source itself, as the one in gotk-sync.yaml is the root."""
+    if source is None or not artifact.fetch or inside(source.spec.path) != artifact.path:
+        return False
+    own, theirs = source.spec.git or source.spec.oci, artifact.fetch.get("git") or artifact.fetch.get("oci") or {}
+    same_url = own is not None and _place(own.url) == _place(theirs.get("url", ""))
+    return same_url or (artifact.bootstrap and source.id == getattr(around.root, "id", source.id))
+
+
+def is_above(around: Surroundings, ref: Ref) -> bool:
+    """Whether the Kustomization has no Source of its own, because one that was written by hand stands for it."""
+    if ref.group_kind != KUSTOMIZATION or not (around.root or around.parent):
+        return False
+    if not (obj := around.find(ref)):
+        return (ref.namespace, ref.name) == BOOTSTRAP
+    artifact = kustomization_artifact(Reading(around, ref).spec(obj))
+    parent = around.parent if around.parent and around.parent.id != child_id(ref) else None
+    return describes(artifact, around.root, around) or describes(artifact, parent, around)
+
+
+def fetching(artifact: Artifact) -> Obj:
+    return artifact.fetch | ({} if artifact.path == "." else {"path": artifact.path})
+
+
+def running(spec: Fields, artifact: Artifact, timeout: float) -> Obj:
+    """When the Source runs, after what, where and as whom."""
+    # Flux acts as soon as the source object has something new.
+    interval = min(filter(None, (spec.seconds("interval"), *artifact.intervals)), default=60)
+    timeout = max(timeout, artifact.timeout)
+    kube_config = _kube_config(spec)
+    return tidy(
+        {
+            "interval": interval != 60 and format_duration(max(interval, 1)),
+            "timeout": timeout != 300 and format_duration(max(timeout, 1)),
+            "suspend": spec.flag("suspend") or artifact.suspended,
+            "dependsOn": _dependencies(spec),
+            "serviceAccountName": spec.text("serviceAccountName"),
+            "kubeConfig": kube_config,
+            "healthChecks": [check for entry in spec.parts("healthCheckExprs") if (check := _health_check(entry))],
+            # Flux objects that go to another cluster are for the Flux there.
+            "translate": not kube_config and "Flux",
+            "selectors": kube_config and spec.owner.group_kind == KUSTOMIZATION and {"like": "Flux"},
+        }
+    )
+
+
+def _dependencies(spec: Fields) -> list[Obj]:
+    found = []
+    for entry in spec.parts("dependsOn"):
+        entry.drop("the dependency only has to be Ready at its newest revision", "readyExpr")
+        namespace = entry.text("namespace") or spec.owner.namespace
+        ref = spec.owner._replace(namespace=namespace, name=entry.text("name", required=True))
+        # A Source above has applied its objects before this one exists, and may be waiting for it.
+        if not is_above(spec.reading.around, ref):
+            found.append(
+                named(child_id(ref).name) | tidy({"namespace": namespace != spec.owner.namespace and namespace})
+            )
+    return found
+
+
+def _kube_config(spec: Fields) -> Obj:
+    config = spec.part("kubeConfig")
+    config.refuse("the agent has no cloud login; use secretRef with a whole kubeconfig", "configMapRef")
+    secret = config.part("secretRef").pick("name", "key")
+    if spec.has("kubeConfig") and "name" not in secret and not config.has("configMapRef"):
+        config.error("secretRef.name", "is required")
+    return tidy({"secretRef": secret})
+
+
+def _health_check(entry: Fields) -> Obj:
+    group, kind = group_of(entry.text("apiVersion")), entry.text("kind", required=True)
+    ready, failed, busy = entry.text("current", required=True), entry.text("failed"), entry.text("inProgress")
+    if is_flux_group(group):
+        entry.drop("Flux's objects are not applied, and a child Source is healthy when it is Ready", "kind")
+        return {}
+    if busy:  # Flux asks this first.
+        ready, failed = (text and f"!({busy.strip()}) && ({text.strip()})" for text in (ready, failed))
+    return tidy({"group": group, "kind": kind, "ready": ready, "failed": failed})
+
+
+def _place(url: str) -> str:
+    """The same for a repository's SSH and HTTPS addresses."""
+    bare = re.sub(r"^(\w+://)?([^/@]*@)?", "", url.lower())
+    return re.sub(r":(\d+/)?", "/", bare, count=1).rstrip("/").removesuffix(".git")

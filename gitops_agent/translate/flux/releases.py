@@ -1,0 +1,156 @@
+"""A HelmRelease as a Source."""
+
+import hashlib
+import itertools
+import re
+
+from gitops_agent.model.objects import Obj
+from gitops_agent.model.render_spec import LONGEST_RELEASE_NAME
+from gitops_agent.translate.base import Translation
+from gitops_agent.translate.flux import charts, children
+from gitops_agent.translate.flux.fields import Fields, Reading, tidy
+from gitops_agent.translate.flux.overlays import post_renderers, with_common_metadata
+
+_STORAGE = "gitops-agent.dev/helm-storage-namespace"
+_NO_RELEASE = "the agent applies the render itself, and keeps no Helm release"
+_RETRIES = "the agent retries with a backoff of its own"
+_NEVER_UNINSTALLS = "the agent retries, and never uninstalls after a failure"
+# Without an object's name, so that it is said once for all releases.
+_CRDS_UPGRADED = (
+    "HelmRelease: spec.upgrade.crds is not CreateReplace, but the agent also upgrades the CRDs in a chart's crds folder"
+)
+
+
+def translate(reading: Reading, obj: Obj) -> Translation:
+    spec = reading.spec(obj)
+    install, upgrade, namespace = spec.part("install"), spec.part("upgrade"), reading.subject.namespace
+    target = spec.text("targetNamespace")
+    artifact, files = charts.chart(spec)
+    helm = {"releaseName": _release_name(spec, target), **files, **charts.values(spec), **_checks(install, upgrade)}
+    rendering = {
+        "targetNamespace": target != namespace and target,
+        "createNamespace": install.flag("createNamespace") and bool(target),
+        "helm": helm,
+        "kustomize": with_common_metadata(post_renderers(spec), spec),
+    }
+    timeout = max(action.seconds("timeout") or spec.seconds("timeout") or 300 for action in (install, upgrade))
+    own = children.fetching(artifact) | tidy(rendering) | _applying(spec, install, upgrade)
+    own |= children.running(spec, artifact, timeout)
+    _report_the_rest(spec, install, upgrade)
+    storage = spec.text("storageNamespace") or namespace
+    return children.child(reading, obj, own, {} if storage == (target or namespace) else {_STORAGE: storage})
+
+
+def _release_name(spec: Fields, target: str) -> str:
+    name = spec.text("releaseName") or "-".join(filter(None, (target, spec.owner.name)))
+    if len(name) <= LONGEST_RELEASE_NAME:
+        return name
+    return f"{name[:40]}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def _checks(install: Fields, upgrade: Fields) -> Obj:
+    creates = install.choice("crds", "Create", "Skip", "CreateReplace") != "Skip"
+    if install.flag("skipCRDs") and not install.has("crds"):
+        creates = False
+    later = upgrade.choice("crds", "Skip", "Create", "CreateReplace")
+    skip = not creates and later == "Skip"
+    # spec.crds would hold back the CRDs among the templates too, which Flux always upgrades.
+    if not skip and later != "CreateReplace":
+        install.reading.warnings.append(_CRDS_UPGRADED)
+    if not skip and not creates:
+        install.warn("crds", "is Skip, but the agent installs the crds folder at once, since upgrades do")
+    unchecked = [action.flag("disableSchemaValidation") for action in (install, upgrade)]
+    return tidy({"skipCrds": skip, "skipSchemaValidation": any(unchecked)})
+
+
+def _applying(spec: Fields, install: Fields, upgrade: Fields) -> Obj:
+    hasty = [action for action in (install, upgrade) if action.flag("disableWait")]
+    if len(hasty) == 1:
+        hasty[0].warn("disableWait", "now holds for both installs and upgrades")
+    drift, uninstall = spec.part("driftDetection"), spec.part("uninstall")
+    corrects = drift.choice("mode", "disabled", "warn", "enabled") == "enabled"
+    if not corrects:
+        drift.drop("drift is only reported, in these fields too", "ignore")
+    propagation = uninstall.choice("deletionPropagation", "background", "foreground", "orphan")
+    uninstall.drop(_NO_RELEASE, "keepHistory", "disableWait", "timeout")
+    explicit = {"prune": True, "deletionPolicy": "Delete", "drift": "Correct" if corrects else "Report"}
+    optional = {
+        "ignore": corrects and [rule for entry in drift.parts("ignore") for rule in _ignore_rules(entry)],
+        "propagationPolicy": propagation != "background" and propagation.title(),
+        "rollback": _rolls_back(install, upgrade),
+    }
+    return explicit | {"wait": not hasty} | _hooks(install, upgrade, uninstall) | tidy(optional)
+
+
+def _hooks(install: Fields, upgrade: Fields, uninstall: Fields) -> Obj:
+    *disabled, _ = [action.flag("disableHooks") for action in (install, upgrade, uninstall)]
+    if all(disabled):
+        return {"hooks": False}
+    for action in (install, upgrade, uninstall):
+        action.refuse("hooks run always or never; disable them for both install and upgrade", "disableHooks")
+    return {}
+
+
+def _rolls_back(install: Fields, upgrade: Fields) -> bool:
+    if _remediates(install)[0]:
+        install.drop(_NEVER_UNINSTALLS, "remediation")
+    remediates, remediation = _remediates(upgrade)
+    if remediation.choice("strategy", "rollback", "uninstall") == "uninstall":
+        remediation.drop(_NEVER_UNINSTALLS, "strategy")
+        return False
+    return remediates
+
+
+def _remediates(action: Fields) -> tuple[bool, Fields]:
+    """Whether Flux would undo a failure that does not go away."""
+    strategy, remediation = action.part("strategy"), action.part("remediation")
+    strategy.drop(_RETRIES, "retryInterval")
+    remediation.drop("Helm tests are not run", "ignoreTestFailures")
+    retries, last = remediation.number("retries"), remediation.flag("remediateLastFailure")
+    if strategy.choice("name", "RemediateOnFailure", "RetryOnFailure") == "RetryOnFailure":
+        return False, remediation
+    if not remediation.has("remediateLastFailure"):
+        last = retries > 0
+    if retries and not last:
+        remediation.drop(_RETRIES, "retries")
+    return last or retries < 0, remediation
+
+
+def _ignore_rules(entry: Fields) -> list[Obj]:
+    target, paths = entry.part("target"), entry.texts("paths")
+    target.refuse("name the objects by group, kind, name and namespace", "labelSelector", "annotationSelector")
+    target.drop("the rule holds for every version", "version")
+    if not paths or "" in paths:
+        entry.error("paths", "cannot be carried over: name fields, such as /spec, rather than the whole object")
+    entry.warn("paths", "are left alone by upgrades too, not only by drift correction")
+    patterns = target.pick("group", "kind", "name", "namespace")
+    choices = itertools.product(*(_globs(target, key, pattern) for key, pattern in patterns.items()))
+    return [tidy({"target": dict(zip(patterns, choice, strict=True)), "paths": paths}) for choice in choices]
+
+
+def _globs(target: Fields, key: str, pattern: str) -> list[str]:
+    bare = pattern.removeprefix("^").removesuffix("$")
+    options = (bare[1:-1] if bare[:1] + bare[-1:] == "()" else bare).split("|")
+    if len(options) > 10 or not all(re.fullmatch(r"([\w:-]|\\\.|\.[*+]?)+", option) for option in options):
+        target.refuse("of regular expressions, only .* and up to ten alternatives have an equivalent", key)
+        return []
+    return [option.replace(".*", "*").replace(".+", "?*").replace("\\.", ".") for option in options]
+
+
+def _report_the_rest(spec: Fields, install: Fields, upgrade: Fields) -> None:
+    spec.drop(_NO_RELEASE, "maxHistory", "persistentClient")
+    spec.drop("the agent judges health by its own rules", "waitStrategy")
+    spec.drop("a rollback applies the last healthy render like any other", "rollback")
+    test = spec.part("test")
+    test.drop("Helm tests are not run", "enable", "filters", "ignoreFailures", "timeout")
+    install.drop(_NO_RELEASE, "replace")
+    upgrade.drop(_NO_RELEASE, "cleanupOnFail")
+    upgrade.drop("objects are patched, and never replaced", "force")
+    upgrade.refuse(
+        "a render depends only on the values that are written down; add them to spec.values", "preserveValues"
+    )
+    for action in (install, upgrade):
+        action.drop("the agent always applies on the server", "serverSideApply")
+        action.drop("the API server validates every object", "disableOpenAPIValidation")
+        action.drop("the wait includes Jobs", "disableWaitForJobs")
+        action.refuse("the agent takes over an existing object that has no active owner", "disableTakeOwnership")

@@ -1,0 +1,192 @@
+"""GitRepository, OCIRepository and HelmRepository as the part of a Source that says where to fetch."""
+
+from dataclasses import dataclass, replace
+
+from gitops_agent.model.durations import parse_duration
+from gitops_agent.model.fetch_spec import FetchSpec
+from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.source import Source
+from gitops_agent.translate.flux.fields import Fields, Reading, holds, inside, named, tidy
+from gitops_agent.translate.flux.kinds import BOOTSTRAP, GIT_REPOSITORY, SOURCE_GROUP
+
+_GIT_REFS = {"commit": "commit", "name": "ref", "semver": "semver", "tag": "tag", "branch": "branch"}
+_NO_CLOUD_LOGIN = "the agent has no cloud login; put credentials in the Secret of spec.secretRef"
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a Flux source object provides, and the `path` in it that is wanted. Durations of 0 are unset."""
+
+    fetch: Obj
+    path: str = "."
+    ignore: tuple[str, ...] | None = None
+    intervals: tuple[float, ...] = ()
+    timeout: float = 0
+    suspended: bool = False
+    bootstrap: bool = False
+
+    def following(self, other: "Artifact") -> "Artifact":
+        """This artifact, when it holds files of the other too."""
+        return replace(
+            self,
+            intervals=self.intervals + other.intervals,
+            timeout=max(self.timeout, other.timeout),
+            suspended=self.suspended or other.suspended,
+        )
+
+
+def read_ref(fields: Fields, *kinds: str) -> Ref | None:
+    fields.text("apiVersion")
+    kind, name = fields.text("kind", required=True), fields.text("name", required=True)
+    namespace = fields.text("namespace") or fields.owner.namespace
+    if kind == "Bucket":
+        fields.error("kind", "cannot be carried over: the agent does not fetch from a Bucket; use Git or OCI")
+    elif kind and kind not in kinds:
+        fields.error("kind", f"must be one of {', '.join(kinds)}")
+    return Ref(SOURCE_GROUP, kind, namespace, name) if kind in kinds and name else None
+
+
+def open_ref(reading: Reading, ref: Ref) -> Fields | None:
+    if obj := reading.around.find(ref):
+        return reading.spec(obj)
+    not_found(reading, ref)
+    return None
+
+
+def not_found(reading: Reading, ref: Ref) -> None:
+    reading.errors.append(f"{reading.subject}: refers to {ref}, which is defined nowhere: add it, or correct the name")
+
+
+def repository(reading: Reading, ref: Ref, path: str, *, included: bool = False) -> Artifact:
+    """For a GitRepository or an OCIRepository."""
+    bootstrap, root = (ref.namespace, ref.name) == BOOTSTRAP, reading.around.root
+    is_git = ref.group_kind == GIT_REPOSITORY
+    if obj := reading.around.find(ref):
+        spec = reading.spec(obj)
+        return replace(git(spec, path, included=included) if is_git else oci(spec, path), bootstrap=bootstrap)
+    if bootstrap and root and (is_git or root.spec.oci):
+        return _of_root(reading, root, path)
+    not_found(reading, ref)
+    return Artifact({})
+
+
+def git(spec: Fields, path: str | None = None, *, included: bool = False) -> Artifact:
+    given = spec.part("ref").pick(*_GIT_REFS)
+    ref = next(({_GIT_REFS[key]: value} for key, value in given.items()), {"branch": "master"})
+    origin = {"url": spec.text("url", required=True), **ref, "submodules": spec.flag("recurseSubmodules")}
+    # An app's keys are in the Secret, which the agent reads as Flux does.
+    if spec.choice("provider", "generic", "github", "azure", "aws") in ("azure", "aws"):
+        spec.drop(_NO_CLOUD_LOGIN, "provider")
+    spec.drop("the agent always uses git", "gitImplementation")
+    folders = [inside(folder) for folder in spec.texts("sparseCheckout")]
+    if folders and path is not None and not any(holds(folder, path) for folder in folders):
+        spec.refuse(f"{spec.reading.subject} reads above its folders; use spec.ignore", "sparseCheckout")
+    fetch = {"git": tidy(origin), "secretRef": _secret(spec, "secretRef"), "verify": _git_verify(spec, ref)}
+    artifact = _artifact(spec, fetch, path or ".")
+    if included:
+        spec.refuse("this repository is itself copied into another; include both there", "include")
+        spec.refuse("this repository is copied into another, and only whole folders can be", "ignore")
+        return artifact
+    for entry in spec.parts("include"):
+        artifact = _with_include(artifact, entry)
+    return artifact
+
+
+def oci(spec: Fields, path: str = ".") -> Artifact:
+    refs, layer = spec.part("ref"), spec.part("layerSelector")
+    ref = dict(list(refs.pick("digest", "semver", "tag").items())[:1])
+    if refs.text("semverFilter") and "semver" in ref:
+        refs.refuse("the range alone could choose another tag; narrow the range", "semverFilter")
+    layer.choice("operation", "extract", "copy")  # Either way, whoever uses the artifact unpacks it.
+    origin = {"url": spec.text("url", required=True), **ref, **layer.pick("mediaType")}
+    if origin.get("tag") == "latest":
+        del origin["tag"]
+    return _artifact(spec, {"oci": origin, **_registry_access(spec), "verify": cosign(spec)}, path)
+
+
+def helm_repository(spec: Fields) -> Artifact:
+    url, is_oci = spec.text("url", required=True), spec.choice("type", "default", "oci") == "oci"
+    spec.drop("credentials go only to the repository's own host", "passCredentials")
+    access = _registry_access(spec)
+    access["insecure"] = access["insecure"] and url.startswith("oci://")
+    artifact = _artifact(spec, {"helmRepo": {"url": url}, **access}, ".")
+    # Flux does not reconcile a repository of this type: it is only an address.
+    return replace(artifact, intervals=(), suspended=False) if is_oci else artifact
+
+
+def cosign(spec: Fields) -> Obj:
+    if not spec.has("verify"):
+        spec.skip("verify")
+        return {}
+    verify = spec.part("verify")
+    if verify.choice("provider", "cosign", "notation") == "notation":
+        verify.refuse("only cosign signatures are checked", "provider")
+    verify.skip("matchOIDCIdentity")  # Flux too reads it only without keys.
+    if not (keys := _secret(verify, "secretRef")):
+        spec.error("verify", "cannot be carried over: keyless signatures (matchOIDCIdentity) are not checked; use keys")
+    return {"secretRef": keys}
+
+
+def _git_verify(spec: Fields, ref: Obj) -> Obj:
+    if not (verify := spec.part("verify")):
+        return {}
+    either = "the agent accepts a trusted signature on either the commit or its tag"
+    if verify.choice("mode", "HEAD", "head", "Tag", "TagAndHEAD").startswith("Tag"):
+        verify.refuse(f"{either}, which is weaker; use HEAD", "mode")
+    elif "branch" not in ref:
+        verify.warn("mode", f"is HEAD, but {either}")
+    if not verify.has("secretRef"):
+        verify.error("secretRef", "is required")
+    return {"secretRef": _secret(verify, "secretRef")}
+
+
+def _artifact(spec: Fields, fetch: Obj, path: str) -> Artifact:
+    spec.drop("set HTTPS_PROXY for the agent", "proxySecretRef")
+    spec.drop(_NO_CLOUD_LOGIN, "serviceAccountName")
+    spec.drop("Flux does not enforce it either", "accessFrom")
+    lines = [] if "helmRepo" in fetch else spec.text("ignore").splitlines()
+    ignore = tuple(line for line in lines if line.strip() and not line.startswith("#")) or None
+    intervals = (spec.seconds("interval"),)
+    return Artifact(tidy(fetch), path, ignore, intervals, spec.seconds("timeout"), spec.flag("suspend"))
+
+
+def _with_include(artifact: Artifact, entry: Fields) -> Artifact:
+    name = entry.part("repository").text("name", required=True)
+    start, to = inside(entry.text("fromPath")), inside(entry.text("toPath") or name)
+    other = repository(entry.reading, Ref(*GIT_REPOSITORY, entry.owner.namespace, name), start, included=True)
+    includes = [*artifact.fetch.get("include", ()), as_include(other, start, to)]
+    return replace(artifact, fetch=artifact.fetch | {"include": includes}).following(other)
+
+
+def as_include(artifact: Artifact, start: str, to: str) -> Obj:
+    return artifact.fetch | {key: path for key, path in (("from", start), ("to", to)) if path != "."}
+
+
+def _registry_access(spec: Fields) -> Obj:
+    if spec.choice("provider", "generic", "aws", "azure", "gcp") != "generic":
+        spec.drop(_NO_CLOUD_LOGIN, "provider")
+    login, certificates = _secret(spec, "secretRef"), _secret(spec, "certSecretRef")
+    if login and certificates and login != certificates:
+        spec.drop(f"a Source has one Secret; copy its entries into {login['name']}", "certSecretRef")
+    return {"insecure": spec.flag("insecure"), "secretRef": login or certificates}
+
+
+def _secret(fields: Fields, key: str) -> Obj:
+    if name := fields.name_in(key):
+        _ask_for_copy(fields.reading, fields.owner.namespace, name)
+    return named(name)
+
+
+def _ask_for_copy(reading: Reading, namespace: str, name: str) -> None:
+    if namespace != (own := reading.subject.namespace):
+        text = f"a Source reads Secrets only in its own namespace: copy the Secret {namespace}/{name} to {own}"
+        reading.warnings.append(f"{reading.subject}: {text}")
+
+
+def _of_root(reading: Reading, root: Source, path: str) -> Artifact:
+    for origin in (root.spec, *root.spec.include):
+        for secret in filter(None, (origin.secret_ref, origin.verify.secret_ref if origin.verify else None)):
+            _ask_for_copy(reading, root.id.namespace, secret.name)
+    fetch = root.spec.model_dump(include=set(FetchSpec.model_fields), exclude_defaults=True)
+    ignore = tuple(root.spec.exclude) if root.spec.exclude else None
+    return Artifact(fetch, path, ignore, (parse_duration(root.spec.interval),), bootstrap=True)
