@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from gitops_agent import __version__
-from gitops_agent.cli.commands import dashboard, diffing, looking, steering, syncing, tools
+from gitops_agent.cli.commands import dashboard, diffing, importing, looking, steering, syncing, tools
 from gitops_agent.cli.install import install, uninstall
 from gitops_agent.cli.options import (
     flag_groups,
@@ -31,7 +31,7 @@ app = typer.Typer(
 _CLUSTER_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 
-def _command(*, failure: int = 1) -> Callable[[Callable[..., int]], Callable[..., int]]:
+def _command(*, failure: int = 1, group: typer.Typer = app) -> Callable[[Callable[..., int]], Callable[..., int]]:
     """Registers a command whose errors become one message, and the exit status `failure`."""
 
     def register(command: Callable[..., int]) -> Callable[..., int]:
@@ -55,7 +55,7 @@ def _command(*, failure: int = 1) -> Callable[[Callable[..., int]], Callable[...
                 status = 2 if isinstance(error, UsageError) else failure
             raise typer.Exit(status)
 
-        app.command()(guarded)
+        group.command()(guarded)
         return command
 
     return register
@@ -88,6 +88,13 @@ for _each in (
 ):
     _command(failure=2 if _each is diffing.diff else 1)(_each)
 
+_import = typer.Typer(
+    help="Print Sources for what Flux, Argo CD or Helm manages.", no_args_is_help=True, rich_markup_mode=None
+)
+app.add_typer(_import, name="import")
+for _tool in importing.COMMANDS:
+    _command(group=_import)(_tool)
+
 
 def main() -> None:
     # Imports and manifests make a great many containers and few cycles, so the collector's usual pace is wasted.
@@ -104,4 +111,5 @@ def _cluster_flags_last(arguments: list[str]) -> list[str]:
     start = 0
     while start < len(arguments) and arguments[start].partition("=")[0] in _CLUSTER_FLAGS:
         start += 1 if "=" in arguments[start] else 2
-    return [*arguments[start : start + 1], *arguments[:start], *arguments[start + 1 :]]
+    end = start + (2 if arguments[start : start + 1] == ["import"] else 1)
+    return [*arguments[start:end], *arguments[:start], *arguments[end:]]
