@@ -44,6 +44,28 @@ def test_an_old_commit_is_found_even_if_the_server_refuses_hashes(repo, fetch, g
     assert (artifact.revision, text(artifact)) == (f"sha1:{old}", "old")
 
 
+def test_a_short_ref_is_a_range_a_branch_a_tag_or_else_a_commit(repo, fetch, failure):
+    first = repo.commit("first")
+    for tag in ("v1.2.0", "both"):
+        repo.git("tag", "-a", "-m", "Release", tag)
+    second = repo.commit("second")
+    for branch in ("both", "1.x", "2.x", "team/next", first[:8], first):
+        repo.git("update-ref", f"refs/heads/{branch}", second)
+    for ref, revision in [
+        ("main", f"main@sha1:{second}"),
+        ("team/next", f"team/next@sha1:{second}"),
+        ("v1.2.0", f"v1.2.0@sha1:{first}"),
+        ("both", f"both@sha1:{second}"),
+        ("1.x", f"v1.2.0@sha1:{first}"),
+        ("2.x", f"2.x@sha1:{second}"),
+        (first[:7], f"sha1:{first}"),
+        (first[:8], f"{first[:8]}@sha1:{second}"),
+        (first, f"sha1:{first}"),
+    ]:
+        assert fetch(git={"url": repo.url, "ref": ref}).revision == revision
+    assert "no branch or tag 'mian'" in failure(git={"url": repo.url, "ref": "mian"})
+
+
 def test_a_range_takes_the_highest_tag_and_a_ref_may_be_any(repo, fetch, failure):
     commits = {}
     for tag in ("v1.9.0", "v1.10.0", "2.0.0-rc.1", "20240101"):

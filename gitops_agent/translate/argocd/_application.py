@@ -49,7 +49,7 @@ def translate_application(obj: Obj, around: Surroundings) -> Translation:
         elif any(each.id == child for each in above):
             meta.fail("name", f"is that of Source {child}, which renders it from elsewhere; rename one of them")
         else:
-            sources.append(source_manifest(child, part.spec | common | _account(child, around), labels, annotations))
+            sources.append(source_manifest(child, part.spec | common, labels, annotations))
     for each in remarks.opened:
         each.refuse_unread()
     warnings, errors = (tuple(dict.fromkeys(each)) for each in (remarks.warnings, remarks.errors))
@@ -85,12 +85,6 @@ def _split(spec: Fields, policy: Obj) -> None:
         spec.warn("sources", "never prune or delete, since an object may have moved between them")
     policy.update(prune=False, deletionPolicy="Orphan")
     policy.pop("propagationPolicy", None)
-
-
-def _account(child: SourceId, around: Surroundings) -> Obj:
-    """An Application cannot name an account, and must not have more rights than what rendered it."""
-    parent = around.parent
-    return tidy({"serviceAccountName": parent and parent.spec.service_account_name})
 
 
 def _labels(meta: Fields, *, live: bool) -> Obj:

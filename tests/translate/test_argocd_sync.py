@@ -1,0 +1,108 @@
+"""An app of apps on a cluster that has none of Argo CD's CRDs."""
+
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.objects import config_map, deployment, obj
+from tests.support.world import Repository, write_files
+
+ARGO = "argocd.argoproj.io"
+TEMPLATE = """
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Release.Name }}"}
+data: {value: "{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ .Values.d }} {{ kindOf .Values.d }}"}
+"""
+
+
+@pytest.fixture
+def charts(world):
+    folder = world.folder / "charts"
+    chart = {"Chart.yaml": "{apiVersion: v2, name: web, version: 1.2.3}", "templates/all.yaml": TEMPLATE}
+    write_files(folder / "web", chart | {"values.yaml": "{a: chart, b: chart, c: chart, d: chart}"})
+    world.tool("helm", "package", "web", cwd=folder)
+    world.tool("helm", "repo", "index", ".", cwd=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def application(world, name, source=None, *, wave=0, **spec):
+    origin = {"repoURL": world.repo.url, "path": name, "targetRevision": "main", **(source or {})}
+    spec = {
+        "project": "default",
+        "destination": {"server": "https://kubernetes.default.svc", "namespace": world.ns},
+        "syncPolicy": {"automated": {"prune": True, "selfHeal": True}},
+        **({} if "sources" in spec else {"source": origin}),
+        **spec,
+    }
+    return obj("Application", name, "argoproj.io/v1alpha1", annotations={f"{ARGO}/sync-wave": str(wave)}, spec=spec)
+
+
+def test_an_app_of_apps_runs_unchanged(world, charts):
+    values = Repository(world.folder / "values")
+    values.commit({"env/prod.yaml": "{b: file, c: file, d: file}"})
+    helm = {
+        "valueFiles": ["$values/env/prod.yaml"],
+        "values": "{c: inline, d: inline}",
+        "parameters": [{"name": "d", "value": "7"}],
+    }
+    chart = {"repoURL": charts, "chart": "web", "targetRevision": "1.x", "helm": helm}
+    ignored = [{"kind": "ConfigMap", "name": "tuned", "jqPathExpressions": [".data.value"]}]
+    overlay = {"namePrefix": "prod-", "images": ["example.com/app:2"], "replicas": [{"name": "api", "count": 0}]}
+    applications = [
+        application(world, "apps"),
+        application(world, "plain", {"directory": {"exclude": "{draft*,x.json}"}}, wave=-1, ignoreDifferences=ignored),
+        application(world, "overlay", {"kustomize": overlay}, wave=1),
+        application(world, "chart", sources=[chart, {"repoURL": values.url, "ref": "values"}]),
+        application(world, "manual", syncPolicy={}),
+        obj("AppProject", "team", "argoproj.io/v1alpha1", spec={}),
+    ]
+    plain = [
+        config_map("tuned"),
+        config_map("early", annotations={f"{ARGO}/sync-wave": "-1"}),
+        config_map("after", annotations={f"{ARGO}/hook": "PostSync"}),
+        config_map("before", annotations={f"{ARGO}/hook": "PreSync"}),
+    ]
+    revision = world.commit(
+        {
+            "apps/all.yaml": applications,
+            "plain/all.yaml": plain,
+            "plain/draft.yaml": config_map("draft"),
+            "plain/below/more.yaml": config_map("below"),
+            "overlay/kustomization.yaml": "resources: [api.yaml]",
+            "overlay/api.yaml": deployment("api"),
+            "manual/all.yaml": config_map("by-hand"),
+        }
+    )
+    world.source("apps", git={"url": world.repo.url, "branch": "main"}, path="apps", translate="ArgoCD", wait=True)
+    assert "AppProject" in world.sync().err
+    made = {each["metadata"]["name"]: int(each["metadata"]["resourceVersion"]) for each in world.list("ConfigMap")}
+    assert sorted(made.keys() - {"kube-root-ca.crt"}, key=made.get) == ["before", "early", "tuned", "after", "chart"]
+    assert world.status("plain")["lastAppliedRevision"] == revision
+    assert world.value("chart") == "chart file inline 7 float64"
+    api = world.get("Deployment/prod-api")["spec"]
+    assert (api["replicas"], api["template"]["spec"]["containers"][0]["image"]) == (0, "example.com/app:2")
+
+    # The manual app is previewed, and an uncommitted change reaches a child that names the branch its own way.
+    write_files(world.repo.folder, {"plain/new.yaml": config_map("uncommitted")})
+    preview = world.diff("--local", world.repo.folder).out
+    assert "by-hand" in preview
+    assert "uncommitted" in preview
+
+    world.patch("ConfigMap/tuned", {"data": {"value": "theirs"}})
+    world.patch("ConfigMap/early", {"data": {"value": "theirs"}})
+    world.agent("resume", "-n", world.ns, "manual")
+    world.agent("sync", "--once", "-n", world.ns, "manual", "plain")
+    assert [world.value(name) for name in ("by-hand", "tuned", "early")] == ["1", "theirs", "1"]
+
+    # Without the finalizer, an Application's objects outlive it.
+    world.commit({"apps/all.yaml": applications[:3] + applications[4:]})
+    world.sync()
+    assert world.get("Source/manual")["spec"]["suspend"]
+    assert not world.exists("Source/chart")
+    assert world.exists("ConfigMap/chart")
