@@ -143,6 +143,10 @@ class Files:
         return [Found(obj, str(folder), folder) for document, _ in built for obj in _objects(document)]
 
 
+def describe(names: Sequence[str]) -> str:
+    return ", ".join("standard input" if name == "-" else name for name in names)
+
+
 def _objects(value: Any) -> Iterator[Obj]:
     return (obj for obj in flatten(value) if all(isinstance(dig(obj, key), str) for key in ("apiVersion", "kind")))
 

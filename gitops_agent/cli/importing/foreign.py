@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gitops_agent.cli.importing.choosing import choose
-from gitops_agent.cli.importing.files import Files
+from gitops_agent.cli.importing.files import Files, describe
 from gitops_agent.cli.importing.leaks import leaks, without_logins
 from gitops_agent.cli.importing.nesting import makers, substituted_secrets
 from gitops_agent.cli.importing.output import Entry
@@ -41,7 +41,7 @@ def import_objects(
         entries = [Entry(str(kind), errors=(_denial(kind, scope),)) for kind, scope in stock.denied]
     foreign = [ref for ref, versions in stock.versions.items() if tools.is_foreign(tool, versions[0].obj)]
     if not foreign and not any(entry.errors for entry in entries):
-        place = ", ".join(files) or (f"the namespace {namespace}" if namespace else "the cluster")
+        place = describe(files) or (f"the namespace {namespace}" if namespace else "the cluster")
         raise UsageError("; ".join([f"there is no object of {title} in {place}", *(e.warnings[0] for e in entries)]))
     git = {"url": url or _PLACEHOLDER} | ({"branch": branch} if branch else {})
     # It only lends its repository. With this name and path, no Kustomization is taken to describe it.

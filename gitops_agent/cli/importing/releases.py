@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from gitops_agent.cli.importing.choosing import choose
-from gitops_agent.cli.importing.files import Files
+from gitops_agent.cli.importing.files import Files, describe
 from gitops_agent.cli.importing.leaks import without_logins
 from gitops_agent.cli.importing.output import Entry
 from gitops_agent.cli.options import Output
@@ -46,7 +46,7 @@ def import_releases(
         raise UsageError("--repo must start with https://, http:// or oci://; `helm repo list` shows the addresses")
     reader = Files(session, ["helm.sh/release"])
     if files:
-        secrets, place = [found.obj for found in reader.read(files)], ", ".join(files)
+        secrets, place = [found.obj for found in reader.read(files)], describe(files)
     else:
         named = {name.rpartition("/")[0].rpartition("/")[2] or session.namespace for name in names}
         scopes = [""] if everywhere else sorted(named) or [session.namespace]
