@@ -9,12 +9,10 @@ from gitops_agent.cluster.vault import STATE_OF, Vault
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import OWNER_HUB, labelled_owner
 from gitops_agent.model.objects import CRD, NAMESPACE, SECRET, Ref, labels
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan.prune import GUARDED, Situation, Verdict
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.ownership import PROGRAM_HUB, PROGRAM_SUFFIX
 from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situation
 from gitops_agent.reconcile.survey import Survey, take_survey
 from gitops_agent.reconcile.teardown import release, tear_down_child
@@ -57,7 +55,7 @@ def delete_leftovers(job: Job, rendered: Collection[Ref], survey: Survey, at: Si
         _learn_of_sources(job)
     verdicts = plan_prune(job, rendered, survey, at, tear_down_child)
     last = not rendered and not any(_awaits_purge(job, verdict) for verdict in verdicts)
-    verdicts = [_spare_other_sets(job, _spare_records(job, verdict, last)) for verdict in verdicts]
+    verdicts = [_spare_records(job, verdict, last) for verdict in verdicts]
     carry_out_verdicts(job, verdicts, survey, at, tear_down_child)
     if job.spec.prune:
         job.warnings += [f"pruning is incomplete: cannot list {kind}: {why}" for kind, why in survey.unlisted.items()]
@@ -91,28 +89,4 @@ def _spare_records(job: Job, verdict: Verdict, last: bool) -> Verdict:
     owners |= {source for source in job.run.sources if source.namespace == ref.name}
     if owners := owners - {job.source.id} if last else owners:
         return Verdict(verdict.leftover, Action.SKIPPED, f"deleting it would also delete the record of {min(owners)}")
-    return verdict
-
-
-def _spare_other_sets(job: Job, verdict: Verdict) -> Verdict:
-    """Their records may be in any namespace, so their objects are found by label."""
-    ref = verdict.leftover.ref
-    if verdict.action is not Action.DELETED or verdict.leftover.terminating or ref.group_kind not in (NAMESPACE, CRD):
-        return verdict
-    namespace = ref.name if ref.group_kind == NAMESPACE else ""
-    for kind, resource in job.cluster.catalog.kinds.items():
-        if not (resource.namespaced if namespace else f"{resource.plural}.{kind.group}" == ref.name):
-            continue
-        try:
-            found = list(job.cluster.list(kind, namespace, labels=f"{OWNER_HUB}={PROGRAM_HUB}", metadata_only=True))
-        except ApiError as error:
-            if error.status not in (403, 404, 405):
-                raise
-            continue
-        for live in found:
-            owner = labelled_owner(live)
-            if owner and owner.source != job.source.id and not live["metadata"].get("deletionTimestamp"):
-                whose = str(owner.source).removesuffix(PROGRAM_SUFFIX)
-                why = f"deleting it would also delete {Ref.of(live)} of the ObjectSet {whose}"
-                return Verdict(verdict.leftover, Action.SKIPPED, why)
     return verdict

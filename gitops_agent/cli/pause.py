@@ -14,12 +14,13 @@ from gitops_agent.cluster.sources import crd_installed, request_sync, source_ref
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.apply_spec import Selectors
 from gitops_agent.model.durations import format_duration
-from gitops_agent.model.errors import UsageError
+from gitops_agent.model.errors import Reason, UsageError
 from gitops_agent.model.markers import FIELD_MANAGER, PAUSED_REASON, PAUSED_UNTIL, read_markers
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
 from gitops_agent.model.source import SOURCE, Owner
 from gitops_agent.model.text import one_line
 from gitops_agent.plan.evidence import applied_for
+from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.status import open_request
 
 _LONGEST_REASON = 300
@@ -115,6 +116,9 @@ def _mark(session: Session, live: Obj, until: str | None, reason: str | None) ->
 
 def _wake(session: Session, source: Obj) -> None:
     """For a commit or a deletion that the pause kept back. Not after a failure: a request runs failed hooks again."""
-    if dig(source, "status", "state") != "Error" and not open_request(source):
+    failed = (
+        dig(source, "status", "state") == "Error" and condition(source, "Ready").get("reason") != Reason.ROLLED_BACK
+    )
+    if not failed and not open_request(source):
         with suppress(ApiError):
             request_sync(session.cluster, source, f"pause-{secrets.token_hex(4)}")

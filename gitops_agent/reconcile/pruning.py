@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
 
 from gitops_agent.cluster.sources import source_ref
 from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.markers import APPLY, PRUNE, read_markers
 from gitops_agent.model.objects import NAMESPACE, Obj, Ref
 from gitops_agent.plan.intent import Intent
-from gitops_agent.plan.prune import Leftover, Occupant, Situation, Verdict, judge_leftovers, reason_to_stay
+from gitops_agent.plan.prune import Leftover, Situation, Verdict, judge_leftovers, reason_to_stay
 from gitops_agent.reconcile.children import objects_below
-from gitops_agent.reconcile.claims import find_heirs, others_objects
+from gitops_agent.reconcile.claims import find_heirs
 from gitops_agent.reconcile.deleting import TearDown, delete_all
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.occupants import occupant_finder
 from gitops_agent.reconcile.rollback import is_going_back
 from gitops_agent.reconcile.survey import Survey
 
@@ -71,7 +71,7 @@ def plan_prune(
             leftovers[index] = replace(leftovers[index], weight=weight)
     if heirs and not at.teardown:
         at = replace(at, size=at.size + objects_below(job, survey.owned))
-    return judge_leftovers(leftovers, at, _occupant(job, rendered, at))
+    return judge_leftovers(leftovers, at, occupant_finder(job, rendered, at))
 
 
 def as_leftover(job: Job, live: Obj) -> Leftover:
@@ -117,22 +117,3 @@ def carry_out_verdicts(
             job.report(Change(item.ref, verdict.action, verdict.reason))
     if not job.run.preview and (going := [v.leftover for v in verdicts if v.action is Action.DELETED]):
         delete_all(job, going, survey.owned, lambda live: reason_to_stay(as_leftover(job, live), at), tear_down)
-
-
-def _occupant(job: Job, rendered: Collection[Ref], at: Situation) -> Occupant:
-    @cache
-    def residents() -> list[tuple[Ref, str]]:
-        own = [(ref, str(ref)) for ref in (*rendered, *job.ledger.record.entries)]
-        itself = [] if at.teardown or job.source.hub else [(source_ref(job.source.id), "this Source")]
-        return [*own, *itself, *others_objects(job)]
-
-    def occupant(container: Ref, going: frozenset[Ref]) -> str:
-        served = job.cluster.catalog.kinds
-        kinds = {kind for kind, resource in served.items() if f"{resource.plural}.{kind.group}" == container.name}
-        for ref, description in residents():
-            inside = ref.namespace == container.name if container.group_kind == NAMESPACE else ref.group_kind in kinds
-            if inside and ref not in going and ref.group_kind in served and job.cluster.get(ref, metadata_only=True):
-                return description
-        return ""
-
-    return occupant

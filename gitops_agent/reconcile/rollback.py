@@ -1,10 +1,12 @@
 """Decides when a Source goes back to an earlier snapshot, and for how long it stays there."""
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from gitops_agent.fetch.fetcher import pinned
 from gitops_agent.model.changes import Action, tally
 from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.markers import ROLLBACK_REQUESTED
@@ -89,7 +91,7 @@ def resume_or_stay(job: Job, revision: str, inputs: str) -> None:
         return
     same_spec = rollback.settings in ("", _settings(job))
     if rollback.unresolved and revision != "local":
-        found = [inputs] if revision == rollback.bad_revision and same_spec else []
+        found = [] if not same_spec else [inputs] if revision == rollback.bad_revision else _inputs_at(job, rollback)
         rollback = replace(rollback, bad_inputs=[*rollback.bad_inputs, *found], unresolved=False)
     # A setting such as `force` or `timeout` may cure a failure. A person's decision stands whatever they are.
     stays = inputs in rollback.bad_inputs and (same_spec or not rollback.automatic) and not job.refresh
@@ -149,6 +151,15 @@ def _stored(job: Job, digest: str, revision: str) -> Snapshot:
         message = f"{revision} was rendered for the namespace {snapshot.namespace}; change spec.targetNamespace back"
         raise PermanentError(Reason.ROLLBACK_FAILED, message)
     return snapshot
+
+
+def _inputs_at(job: Job, rollback: Rollback) -> list[str]:
+    """Of the bad revision, when another commit has come before the first look at it."""
+    with contextlib.suppress(AgentError):
+        if earlier := pinned(job.spec, rollback.bad_revision):
+            artifact = job.run.inputs.fetch(replace(job.source, spec=job.spec.model_copy(update=dict(earlier))))
+            return [job.run.inputs.digest(job.source, artifact)]
+    return []
 
 
 def _from_status(job: Job) -> Rollback | None:

@@ -53,3 +53,11 @@ def test_reported_drift_stays_until_it_is_undone_or_a_commit_changes_that_object
         world.save(drift="Correct")
         eventually(lambda: list(drift(world)) == [("c", "Corrected")] and "Degraded" not in world.true_conditions())
         assert world.value("c") == "1"
+
+
+def test_a_reported_edit_is_not_a_commits_fault_and_survives_a_lost_record(world):
+    world.deploy(o.deployment("web"), o.config_map("a"), drift="Report", wait=True, rollback=True)
+    world.kubectl("set", "image", "deployment/web", "app=example.com/app:broken")
+    world.deploy(o.deployment("web"), o.config_map("a", "2"))
+    world.kubectl("delete", "secret", "gitops-agent.app.record")
+    assert world.sync().news == {"Deployment/web": "skipped"} and world.value("a") == "2"

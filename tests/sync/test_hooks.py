@@ -109,7 +109,7 @@ def test_argo_cd_hooks_and_waves_use_the_same_mechanism(world):
     *steps, created, deleted = story(written).split()
     assert steps == ["+before", "+early", "+between", "+late"]
     assert created.startswith("+smoke-") and deleted == f"-{created[1:]}"
-    assert "is not run at syncfail" in result.err
+    assert "warning" not in result.err
 
 
 def test_a_hook_never_deletes_a_strangers_object_or_a_guarded_kind(world):

@@ -164,3 +164,19 @@ def test_a_running_agent_rolls_back_in_the_middle_of_a_wait_and_keeps_repairing_
         fixed = world.commit({"app/all.yaml": [o.config_map("a", "three")]})
         world.settle()
         assert (world.value("a"), world.status()["lastAppliedRevision"]) == ("three", fixed)
+
+
+def test_a_revision_whose_wait_is_cut_short_by_a_broken_one_is_rolled_back_too(world):
+    world.commit({"app/all.yaml": [o.config_map("a", "good")]})
+    world.save(wait=True, rollback=True)
+    with running(world):
+        world.reaches("Ready")
+        world.commit({"app/all.yaml": [o.config_map("a", "bad"), o.job("endless", running=True)]})
+        world.request_sync()
+        eventually(lambda: world.exists("Job/endless"))
+        world.agent("pause", "configmap/a", "-n", world.ns)
+        world.commit({"app/all.yaml": "a: ["})
+        world.settle()
+        assert world.conditions()["Ready"]["reason"] == "RolledBack" and not world.exists("Job/endless")
+        world.agent("pause", "configmap/a", "-n", world.ns, "--end")
+        eventually(lambda: world.value("a") == "good")
