@@ -99,6 +99,7 @@ def test_an_app_of_apps_runs_unchanged(world, charts):
     world.agent("resume", "-n", world.ns, "manual")
     world.agent("sync", "--once", "-n", world.ns, "manual", "plain")
     assert [world.value(name) for name in ("by-hand", "tuned", "early")] == ["1", "theirs", "1"]
+    world.agent("suspend", "-n", world.ns, "manual")
 
     # Without the finalizer, an Application's objects outlive it.
     world.commit({"apps/all.yaml": applications[:3] + applications[4:]})
