@@ -43,9 +43,14 @@ def describes(artifact: Artifact, source: Source | None, around: Surroundings) -
     """Whether a Kustomization of this artifact is the Source itself, as the one in gotk-sync.yaml is the root."""
     if source is None or not artifact.fetch or inside(source.spec.path) != artifact.path:
         return False
-    own, theirs = source.spec.git or source.spec.oci, artifact.fetch.get("git") or artifact.fetch.get("oci") or {}
-    same_url = own is not None and _place(own.url) == _place(theirs.get("url", ""))
-    return same_url or (artifact.bootstrap and source.id == getattr(around.root, "id", source.id))
+    is_root = around.root is None or around.root.id == source.id
+    return _same_place(artifact, source) or (artifact.bootstrap and is_root)
+
+
+def same_revision(artifact: Artifact, source: Source) -> bool:
+    """A Source that names no ref is given the benefit of the doubt."""
+    own, theirs = _origins(artifact, source)
+    return _same_place(artifact, source) and all(theirs.get(key) == own[key] for key in own.keys() - {"url"})
 
 
 def is_above(around: Surroundings, ref: Ref) -> bool:
@@ -117,6 +122,17 @@ def _health_check(entry: Fields) -> Obj:
     if busy:  # Flux asks this first.
         ready, failed = (text and f"!({busy.strip()}) && ({text.strip()})" for text in (ready, failed))
     return tidy({"group": group, "kind": kind, "ready": ready, "failed": failed})
+
+
+def _origins(artifact: Artifact, source: Source) -> tuple[Obj, Obj]:
+    own = source.spec.git or source.spec.oci
+    theirs = artifact.fetch.get("git") or artifact.fetch.get("oci") or {}
+    return own.model_dump(exclude_defaults=True) if own else {}, theirs
+
+
+def _same_place(artifact: Artifact, source: Source) -> bool:
+    own, theirs = _origins(artifact, source)
+    return bool(own) and _place(own["url"]) == _place(theirs.get("url", ""))
 
 
 def _place(url: str) -> str:

@@ -34,6 +34,9 @@ def translate(reading: Reading, obj: Obj) -> Translation:
     own |= children.running(spec, artifact, max(timeout, 30))
     if (parent := reading.around.parent) and children.describes(artifact, parent, reading.around):
         _compare(reading, own, artifact, parent)
+        if not children.same_revision(artifact, parent):
+            text = f"the Source {parent.id} stands for it, but follows another repository or ref than spec.sourceRef"
+            reading.warnings.append(f"{reading.subject}: {text}, which the children that name it still follow")
         return reading.result()
     return children.child(reading, obj, own)
 
@@ -41,7 +44,10 @@ def translate(reading: Reading, obj: Obj) -> Translation:
 def _rendering(spec: Fields, artifact: Artifact) -> Obj:
     namespace = spec.text("targetNamespace")
     spec.drop("a component that is missing fails the render", "ignoreMissingComponents")
-    kustomize = {"namespace": namespace, **spec.pick("namePrefix", "nameSuffix")}
+    affixes = spec.pick("namePrefix", "nameSuffix")
+    for key in affixes:
+        spec.warn(key, "is added to any in the path's own kustomization.yaml, which Flux replaces: keep only one")
+    kustomize = {"namespace": namespace, **affixes}
     kustomize |= {"components": spec.texts("components"), **overlay(spec)}
     return tidy(
         {

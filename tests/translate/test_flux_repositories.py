@@ -1,0 +1,181 @@
+"""Whole Flux repositories, against Flux's own build and on a real control plane."""
+
+import re
+import shutil
+
+import pytest
+import yaml
+
+from gitops_agent.model.objects import Ref
+from gitops_agent.sandbox import servers
+from tests.support import objects
+from tests.support.corpus import corpus
+from tests.support.world import TOOLBOX, write_files
+
+OWNERSHIP = ("kustomize.toolkit.fluxcd.io/", "gitops-agent.dev/")
+BOOTSTRAP = {"kind": "GitRepository", "name": "flux-system"}
+
+
+def flux_object(kind, name, **spec):
+    group = {"Kustomization": "kustomize.toolkit", "HelmRelease": "helm.toolkit"}.get(kind, "source.extensions")
+    return objects.obj(kind, name, f"{group}.fluxcd.io/v1", namespace="flux-system", spec=spec)
+
+
+def kustomization(name, **spec):
+    return flux_object("Kustomization", name, **{"interval": "1h", "prune": True, "sourceRef": BOOTSTRAP, **spec})
+
+
+def commit_example(world, charts="http://127.0.0.1:1", registry="127.0.0.1:1"):
+    shutil.copytree(corpus("flux-example"), world.repo.folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for path in world.repo.folder.rglob("*"):
+        path.chmod(path.stat().st_mode | 0o200)
+    for path in world.repo.folder.rglob("*.yaml"):
+        text = path.read_text().replace("https://stefanprodan.github.io/podinfo", charts)
+        path.write_text(re.sub(r"url: oci://.*/(.*)", rf"url: oci://{registry}/\1\n  insecure: true", text))
+    world.commit({})
+
+
+def children(world, path):
+    world.source("root", path=path, translate="Flux")
+    rendered = yaml.safe_load_all(world.agent("render", "-f", world.files).out)
+    return {obj["metadata"]["name"]: obj for obj in rendered if obj["kind"] == "Source"}
+
+
+def untranslated(world, child, *args):
+    spec = {key: value for key, value in child["spec"].items() if key not in ("translate", "dependsOn")}
+    write_files(world.folder, {"child.yaml": child | {"spec": spec}})
+    return comparable(world.agent("render", "-f", world.folder / "child.yaml", *args).out)
+
+
+def flux_build(world, name, file, path):
+    options = ["--dry-run", "--kustomization-file", world.repo.folder / file, "--path", world.repo.folder / path]
+    return comparable(world.tool("flux", "build", "kustomization", name, *options))
+
+
+def comparable(text):
+    found = {Ref.of(obj): obj for obj in yaml.safe_load_all(text) if obj}
+    for meta in (obj["metadata"] for obj in found.values()):
+        meta["labels"] = {key: value for key, value in meta.get("labels", {}).items() if not key.startswith(OWNERSHIP)}
+    assert found
+    return found
+
+
+def test_both_example_clusters_render_as_flux_builds_them(world):
+    commit_example(world)
+    for cluster in ("staging", "production"):
+        found = children(world, f"clusters/{cluster}")
+        layout = {
+            "apps": ("apps.yaml", f"apps/{cluster}"),
+            "infra-controllers": ("infrastructure.yaml", "infrastructure/controllers"),
+            "infra-configs": ("infrastructure.yaml", "infrastructure/configs"),
+        }
+        assert found.keys() == layout.keys()
+        for name, (file, path) in layout.items():
+            assert found[name]["spec"]["path"] == path
+            assert untranslated(world, found[name]) == flux_build(world, name, f"clusters/{cluster}/{file}", path)
+
+    values = world.repo.folder / "apps/production/podinfo-values.yaml"
+    values.write_text(values.read_text().replace("podinfo.production", "edited.example"))
+    assert "edited.example" in str(untranslated(world, found["apps"], "--local", world.repo.folder))
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["kustomization", "plain"])
+def test_every_setting_that_shapes_a_render_matches_flux(world, listed):
+    shaped = kustomization(
+        "shop",
+        path="./shop",
+        targetNamespace="shop",
+        namePrefix="eu-",
+        components=["../extra"],
+        images=[{"name": "example.com/app", "newTag": "2"}],
+        patches=[{"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/replicas, value: '${COUNT}'}"}],
+        commonMetadata={"labels": {"team": "web"}, "annotations": {"example.com/owner": "web", "port": "80"}},
+        postBuild={"substitute": {"COUNT": "3", "REGION": "eu"}},
+    )
+    component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "resources": ["extra.yaml"]}
+    opt_out = {"kustomize.toolkit.fluxcd.io/substitute": "disabled"}
+    manifests = [
+        objects.deployment("web", namespace="other"),
+        objects.config_map("settings", "${REGION}-${UNSET}-${ZONE:=a}-$${KEPT}"),
+        objects.config_map("script", "echo ${HOME}", annotations=opt_out),
+        flux_object("HelmRelease", "db", values={"resources": None}),
+    ]
+    world.commit(
+        {
+            "cluster/shop.yaml": shaped,
+            "shop/all.yaml": manifests,
+            "shop/never-read.json": '{"name": "not a manifest"}',
+            "extra/kustomization.yaml": component,
+            "extra/extra.yaml": objects.config_map("extra"),
+            **({"shop/kustomization.yaml": {"resources": ["all.yaml"], "namespace": "own"}} if listed else {}),
+        }
+    )
+    ours = untranslated(world, children(world, "cluster")["shop"])
+    assert ours == flux_build(world, "shop", "cluster/shop.yaml", "shop")
+    assert len(ours) == 5
+
+
+def test_a_rearranged_artifact_and_replaced_chart_values_are_exact(world):
+    copies = [
+        {"from": "@repo/shared/**", "to": "@artifact/base/"},
+        {"from": "@repo/eu/a.yaml", "to": "@artifact/base/b.yaml"},
+        {"from": "@repo/eu/more", "to": "@artifact/"},
+    ]
+    chart = {"chart": "./chart", "sourceRef": BOOTSTRAP, "valuesFiles": ["eu/values.txt"]}
+    world.commit(
+        {
+            "cluster/all.yaml": [
+                flux_object(
+                    "ArtifactGenerator",
+                    "all",
+                    sources=[BOOTSTRAP | {"alias": "repo"}],
+                    artifacts=[{"name": "eu", "copy": copies}],
+                ),
+                kustomization("eu", sourceRef={"kind": "ExternalArtifact", "name": "eu"}),
+                flux_object("HelmRelease", "eu", chart={"spec": chart}),
+            ],
+            "shared/a.yaml": objects.config_map("shared"),
+            "shared/b.yaml": objects.config_map("overwritten"),
+            "base/c.yaml": objects.config_map("not-copied"),
+            "eu/a.yaml": objects.config_map("eu"),
+            "eu/more/a.yaml": objects.config_map("more"),
+            "eu/values.txt": "given: b",
+            "chart/Chart.yaml": {"apiVersion": "v2", "name": "eu", "version": "1.0.0"},
+            "chart/values.yaml": "default: a",
+            "chart/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {{toJson .Values}}",
+        }
+    )
+    found = children(world, "cluster")
+    assert {ref.name for ref in untranslated(world, found["eu"])} == {"shared", "eu", "more"}
+    assert [obj["data"] for obj in untranslated(world, found["eu.helm"]).values()] == [{"given": "b"}]
+
+
+def test_the_example_syncs_podinfo_without_any_flux_crd(empty_world):
+    world, www = empty_world, empty_world.folder / "www"
+    gateway = {"annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}}
+    stand_ins = {
+        "cert-manager": [objects.crd("cert-manager.io", "ClusterIssuer", scope="Cluster")],
+        "gateway-helm": [
+            objects.crd("gateway.networking.k8s.io", kind, scope=scope, **gateway)
+            for kind, scope in (("GatewayClass", "Cluster"), ("Gateway", "Namespaced"), ("HTTPRoute", "Namespaced"))
+        ],
+    }
+    world.tool("helm", "package", corpus("podinfo") / "charts/podinfo", "-d", www)
+    world.tool("helm", "repo", "index", www)
+    with servers.file_server(www) as charts, servers.registry(TOOLBOX) as registry:
+        for name, crds in stand_ins.items():
+            chart = {"Chart.yaml": {"apiVersion": "v2", "name": name, "version": "1.9.0"}, "templates/all.yaml": crds}
+            write_files(world.folder / name, chart)
+            world.tool("helm", "package", world.folder / name, "-d", world.folder)
+            world.tool("helm", "push", world.folder / f"{name}-1.9.0.tgz", f"oci://{registry}", "--plain-http")
+        commit_example(world, charts, registry)
+        world.source("root", path="clusters/staging", translate="Flux", wait=True)
+        result = world.sync()
+
+    names = {"root", "apps", "infra-controllers", "infra-configs", "podinfo.helm", "cert-manager.helm"}
+    assert {name: each["state"] for name, each in result.sources.items()} == dict.fromkeys(
+        {*names, "envoy-gateway.helm"}, "Ready"
+    )
+    assert world.get("Deployment/podinfo", "podinfo")["status"]["readyReplicas"] == 1
+    assert "podinfo.staging" in world.kubectl("get", "httproutes", "-n", "podinfo", "-o", "yaml")
+    assert "fluxcd" not in world.kubectl("get", "crds")
