@@ -179,3 +179,35 @@ def test_the_example_syncs_podinfo_without_any_flux_crd(empty_world):
     assert world.get("Deployment/podinfo", "podinfo")["status"]["readyReplicas"] == 1
     assert "podinfo.staging" in world.kubectl("get", "httproutes", "-n", "podinfo", "-o", "yaml")
     assert "fluxcd" not in world.kubectl("get", "crds")
+
+
+def test_a_bootstrapped_repository_syncs_without_installing_flux(world):
+    ns = world.ns
+    repository = objects.obj("GitRepository", ns, "source.toolkit.fluxcd.io/v1beta2", namespace=ns)
+    repository["spec"] = {"url": world.repo.url, "ref": {"branch": "main"}}
+
+    def own(name, **spec):
+        made = kustomization(name, sourceRef={"kind": "GitRepository", "name": ns}, **spec)
+        return made | {"metadata": {"name": name, "namespace": ns}}
+
+    chart = {"chart": "chart", "sourceRef": {"kind": "GitRepository", "name": "charts"}}
+    world.commit(
+        {
+            "cluster/gotk-components.yaml": world.tool("flux", "install", "--export", "--namespace", ns),
+            "cluster/gotk-sync.yaml": [repository, own(ns, path="./cluster")],
+            "cluster/all.yaml": [
+                own("sources", path="sources"),
+                own("apps", path="apps", wait=True, dependsOn=[{"name": ns}, {"name": "sources"}]),
+            ],
+            "sources/all.yaml": [repository | {"metadata": {"name": "charts"}}, objects.config_map("sources")],
+            "apps/web.yaml": flux_object("HelmRelease", "web", chart={"spec": chart}) | {"metadata": {"name": "web"}},
+            "chart/Chart.yaml": {"apiVersion": "v2", "name": "web", "version": "1.0.0"},
+            "chart/templates/a.yaml": objects.config_map("web", "{{ .Release.Name }}"),
+        }
+    )
+    world.source("root", path="cluster", translate="Flux", wait=True)
+    result = world.sync()
+    assert result.sources.keys() == {"root", "sources", "apps", "web.helm"}
+    assert world.value("web") == "web"
+    assert not world.list("Deployment")
+    assert result.err.count("controllers, CRDs and RBAC are not installed") == 1
