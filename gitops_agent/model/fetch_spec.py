@@ -28,7 +28,7 @@ class GitSpec(Part):
     commit: Text | None = None
     """Stay on this commit."""
     ref: Text | None = None
-    """Follow this ref, by its full name, such as refs/pull/7/head."""
+    """Follow this ref: a full name such as refs/pull/7/head, or a branch, tag or commit."""
     submodules: bool = False
     """Fetch submodules too. Credentials go only to those on the repository's own host."""
 

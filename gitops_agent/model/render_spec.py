@@ -122,6 +122,8 @@ class KustomizeSpec(Part):
     common_annotations: dict[str, str] | None = None
     """Annotations for every object, and for pod templates."""
     replicas: list[Replicas] | None = None
+    edit: bool | None = None
+    """If spec.path is a kustomization, put these fields into it, as Flux and Argo CD do, and not on top of it."""
 
 
 class SubstituteSpec(Part):

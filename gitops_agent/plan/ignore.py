@@ -48,8 +48,8 @@ def for_update(body: Obj, live: Obj, spec: ApplySpec) -> tuple[Obj, set[fieldset
     injected = tuple(f"f:{key}" for key in _CONVERSION_CA) in known - ours
     if injected and dig(body, *_CONVERSION_CA[:-1]) is not None:
         pointers.append(_CONVERSION_CA)
-    if ref.group_kind == SOURCE and ("f:spec", "f:suspend") in known - ours and dig(live, "spec", "suspend"):
-        pointers.append(("spec", "suspend"))  # A person has suspended the child.
+    if ref.group_kind == SOURCE and ("f:spec", "f:suspend") in known - ours:
+        pointers.append(("spec", "suspend"))  # A person has suspended the child, or let a manual one sync.
     result, left = copy.deepcopy(body), set(theirs)
     for pointer in (*pointers, *placeholders):
         keys, value = _follow(pointer, body, live)

@@ -3,15 +3,20 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
+from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact, Render
 from gitops_agent.model.errors import AgentError
+from gitops_agent.model.objects import SECRET, Obj
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
 from gitops_agent.reconcile.job import Job
 from gitops_agent.translate.renders import TreeTranslator
+
+_ARGO_CD_LOGIN = "argocd.argoproj.io/secret-type in (repository,repo-creds)"
 
 
 def with_children(job: Job, snapshot: Snapshot, render: Callable[[Job, Artifact], Snapshot]) -> Snapshot:
@@ -36,11 +41,20 @@ def with_children(job: Job, snapshot: Snapshot, render: Callable[[Job, Artifact]
             return parse_source(stored) if stored else None
         return None
 
+    @cache
+    def logins(namespace: str) -> list[Obj]:
+        try:
+            return list(run.targets.at_home(job.source).list(SECRET, namespace, labels=_ARGO_CD_LOGIN))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []
+
     above = []
     for ancestor in graph.ancestors(job.source.id, run.sources):
         with contextlib.suppress(AgentError, KeyError):
             above.append(parse_source(run.sources[ancestor]))
-    translator = TreeTranslator(job.source, above, rendered, admit)
+    translator = TreeTranslator(job.source, above, rendered, admit, logins)
     result = translator.translated(snapshot.render)
     job.notices += translator.warnings
     job.unsettled |= translator.looked_outside

@@ -28,6 +28,7 @@ from gitops_agent.system import process
 
 # Linux caps one argument at 128 KiB, and a cluster with many CRDs has more API versions than that.
 _VERSIONS_PER_ARGUMENT = 300
+_PLAIN_PATH = re.compile(r"(?:[-\w./\[\]]|\\\.)+")
 _TEMPLATE_HEADER = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 
 
@@ -63,7 +64,13 @@ def source_release(tree: Tree, chart: Chart, values_files: Iterable[Entry], job:
         "--is-upgrade": context.is_upgrade,
         "--skip-schema-validation": spec.skip_schema_validation,
     }
-    flags = tuple(flag for flag, given in switches.items() if given)
+    # In a file of values every number is a float to Helm, which prints 30000000 as 3e+07.
+    integers = [
+        f"--set={path}={value}"
+        for path, value in sorted((spec.set or {}).items())
+        if type(value) is int and _PLAIN_PATH.fullmatch(path)
+    ]
+    flags = (*(flag for flag, given in switches.items() if given), *integers)
     return Release(release_name(source), source.target_namespace, values, flags, context.capabilities())
 
 

@@ -67,6 +67,8 @@ def _component(tree: Tree, folder: str, path: str) -> Kustomization:
 
 def _units(tree: Tree, start: Entry, source: Source) -> list[Unit]:
     names = tree.names(start) if start.is_folder else []
+    if source.spec.selectors.like == "ArgoCD":
+        _refuse_argo_cd_files(tree, start, names, source)
     if CHART_FILE in names:
         return [scan_chart(tree, start)]
     if source.spec.helm is not None:
@@ -74,15 +76,17 @@ def _units(tree: Tree, start: Entry, source: Source) -> list[Unit]:
         raise PermanentError(Reason.INVALID_SOURCE, f"{message}, or remove spec.helm")
     if not start.is_folder:
         return [PlainFile(tree.use(start))]
+    if _is_kustomization(names):
+        return [scan_kustomization(tree, start)]
     rules: _Rules = ()
-    parts = [] if start.path == "." or _is_kustomization(names) else start.path.split("/")
+    parts = [] if start.path == "." else start.path.split("/")
     for depth in range(len(parts)):
         rules = _with_sourceignore(tree, "/".join(parts[:depth]) or ".", rules)
     return list(_scan_folder(tree, start, rules, _excluded(source.spec.exclude)))
 
 
 def _scan_folder(tree: Tree, folder: Entry, rules: _Rules, last: _Rules) -> Iterator[Unit]:
-    names = tree.names(folder)
+    names = [name for name in tree.names(folder) if not _is_excluded(last, join(folder.path, name))]
     if CHART_FILE in names:
         raise invalid(f"{folder} is a Helm chart; give it a Source of its own, or list it in .sourceignore")
     if _is_kustomization(names):
@@ -95,6 +99,21 @@ def _scan_folder(tree: Tree, folder: Entry, rules: _Rules, last: _Rules) -> Iter
                 yield from _scan_folder(tree, child, rules, last)
             else:
                 yield PlainFile(tree.use(child))
+
+
+def _is_excluded(last: _Rules, path: str) -> bool:
+    return any(patterns.match_file(path) for _, patterns in last)
+
+
+def _refuse_argo_cd_files(tree: Tree, folder: Entry, names: list[str], source: Source) -> None:
+    """Argo CD would act on these, so to pass over them would change what is applied."""
+    overrides = (".argocd-source.yaml", f".argocd-source-{source.id.name}.yaml")
+    for path in (join(folder.path, name) for name in names if name in overrides):
+        raise invalid(f"{path} overrides the Application, and is not read; move its settings there, and remove it")
+    if CHART_FILE not in names and not _is_kustomization(names):
+        for path in (join(folder.path, name) for name in names if name.endswith(".jsonnet")):
+            if not _is_excluded(_excluded(source.spec.exclude), path):
+                raise invalid(f"{printable(path)} is Jsonnet, which the agent does not render; commit its output")
 
 
 def _is_kustomization(names: list[str]) -> bool:

@@ -14,13 +14,14 @@ from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.model.yaml_writer import dump, dump_all
 from gitops_agent.render.job import Job, Located
 from gitops_agent.render.kustomize_charts import KEEPS_NAMESPACE
+from gitops_agent.render.kustomize_edit import edited
 from gitops_agent.render.kustomize_inputs import Kustomization, field_values
 from gitops_agent.render.kustomize_stage import Stage, staging
 from gitops_agent.render.objects import check_string_maps, identity_problem
 from gitops_agent.render.problems import Problems, invalid
 from gitops_agent.render.scratch import write
 from gitops_agent.render.tool_errors import leaves, scrub
-from gitops_agent.render.tree import Tree
+from gitops_agent.render.tree import Tree, join
 from gitops_agent.system import process
 
 # Kustomize tries a file that it can't use as a Git address next; this stops Git from going anywhere.
@@ -52,6 +53,8 @@ def overlay(
 ) -> Located:
     """`bases` are built in the same run, so that a patch can name a generated object without its hash."""
     spec = job.source.spec.kustomize or KustomizeSpec()
+    if spec.edit and not documents and [base.folder.real for base in bases] == [_folder_at_path(tree, job)]:
+        return _build_edited(tree, bases[0], components, spec, job)
     # Kustomize needs names, and a hook may have only a generateName.
     unnamed = f"unnamed-{secrets.token_hex(4)}"
     twins: dict[str, Located] = defaultdict(list)
@@ -61,7 +64,7 @@ def overlay(
         twins[f"{obj.get('apiVersion')}/{_key(obj)}/{meta.get('namespace')}"].append((obj, origin))
     with staging(job) as stage:
         folder = stage.root / "overlay"
-        fields = spec.model_dump(exclude_none=True) | {
+        fields = spec.model_dump(exclude_none=True, exclude={"edit"}) | {
             "resources": ["rendered.yaml", *(stage.link(folder, stage.add(tree, each)) for each in bases)],
             "components": [stage.link(folder, stage.add(tree, each)) for each in components],
             "sortOptions": {"order": "fifo"},
@@ -81,6 +84,24 @@ def overlay(
             obj["metadata"]["generateName"] = name.partition(unnamed)[0]
             del obj["metadata"]["name"]
     return found
+
+
+def _folder_at_path(tree: Tree, job: Job) -> str:
+    return tree.find(join(".", job.source.spec.path)).real
+
+
+def _build_edited(
+    tree: Tree, base: Kustomization, components: Sequence[Kustomization], spec: KustomizeSpec, job: Job
+) -> Located:
+    with staging(job) as stage:
+        folder, name = stage.add(tree, base), str(base.file)
+        links = [stage.link(folder, stage.add(tree, each)) for each in components]
+        fields = spec.model_dump(exclude_none=True, exclude={"edit"}) | {"components": links}
+        own = [each.value for each in load_documents((folder / base.file.name).read_bytes(), name, tree.limits)]
+        write(folder / base.file.name, dump(edited(own[0] if own else {}, fields)).encode())
+        stage.settings.append(fields)
+        built = _run(stage, folder, f"{name} with {_OVERLAY}", job)
+        return _located(built, stage.resources, name, spec.name_prefix or "", spec.name_suffix or "")
 
 
 def _run(stage: Stage, folder: Path, name: str, job: Job) -> list[Any]:

@@ -7,7 +7,7 @@ from gitops_agent.model.changes import count
 from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError, listing
 from gitops_agent.model.markers import TRANSLATED_FROM
-from gitops_agent.model.objects import GroupKind, Obj, Ref, annotations
+from gitops_agent.model.objects import SECRET, GroupKind, Obj, Ref, annotations
 from gitops_agent.model.source import Source
 from gitops_agent.model.validation import parse_source
 from gitops_agent.translate.base import Surroundings
@@ -32,7 +32,8 @@ class TreeTranslator:
     """Translates one Source's render. A reference that leads out of it is looked for in the rest of the tree.
 
     `above` are its ancestors, nearest first. `rendered` gives another Source's render, translated or not. `admit` gives
-    the Source to look into for a parent's child, or None for one that must not be rendered yet.
+    the Source to look into for a parent's child, or None for one that must not be rendered yet. `logins` gives a
+    namespace's repository Secrets.
     """
 
     def __init__(
@@ -41,10 +42,13 @@ class TreeTranslator:
         above: Sequence[Source],
         rendered: Callable[[Source], Render],
         admit: Callable[[Source, Source], Source | None] = lambda _parent, child: child,
+        logins: Callable[[str], Iterable[Obj]] = lambda _namespace: (),
     ) -> None:
         self._source, self._rendered, self._admit = source, rendered, admit
         self._above = [each for each in above if each.spec.translate == source.spec.translate]
         self._root = (self._above or [source])[-1]
+        self._logins = logins
+        self._secrets: list[Obj] = []
         self._known: list[Obj] = []
         self._more: Iterator[None] = iter(())
         self._own = 0
@@ -66,6 +70,7 @@ class TreeTranslator:
         own = render.manifests[: len(render.manifests) - len(foreign)]
         objects = _foreign_objects(render, source)
         self._known, self._own, self._more = list(objects), len(objects), self._explore(render)
+        self._secrets = [_placed(each.obj, source) for each in own if each.obj["kind"] == SECRET.kind]
         children: list[Manifest] = []
         errors = [f"{hook.origin}: a hook cannot be translated" for hook in render.hooks if is_foreign(tool, hook.obj)]
         for manifest, obj in zip(foreign, objects, strict=True):
@@ -85,6 +90,9 @@ class TreeTranslator:
         return replace(render, manifests=(*own, *children), foreign=tuple(foreign))
 
     def _search(self, kind: GroupKind, namespace: str) -> Iterator[Obj]:
+        if kind == SECRET:
+            yield from (obj for obj in (*self._secrets, *self._logins(namespace)) if _is_among(obj, kind, namespace))
+            return
         position = 0
         while position < len(self._known) or next(self._more, False) is None:
             if position < len(self._known):
@@ -127,12 +135,13 @@ class TreeTranslator:
 
 
 def _foreign_objects(render: Render, source: Source) -> list[Obj]:
-    def placed(obj: Obj) -> Obj:
-        meta = obj["metadata"]
-        return obj | {"metadata": meta | {"namespace": meta.get("namespace") or source.target_namespace}}
-
     tool = source.spec.translate
-    return [placed(each.obj) for each in render.manifests if tool and is_foreign(tool, each.obj)]
+    return [_placed(each.obj, source) for each in render.manifests if tool and is_foreign(tool, each.obj)]
+
+
+def _placed(obj: Obj, source: Source) -> Obj:
+    meta = obj["metadata"]
+    return obj | {"metadata": meta | {"namespace": meta.get("namespace") or source.target_namespace}}
 
 
 def _is_among(obj: Obj, kind: GroupKind, namespace: str) -> bool:

@@ -74,3 +74,40 @@ def test_only_the_named_objects_are_waited_for_and_a_failure_runs_its_hook_once(
     world.create(o.config_map("later"))
     world.sync()
     assert world.uid("Job/alarm") == uid
+
+
+def test_settings_can_edit_the_kustomization_instead_of_lying_on_top_of_it(world):
+    own = {"resources": ["web.yaml"], "namePrefix": "own-", "images": [{"name": "app", "newName": "own/app"}]}
+    world.commit({"app/kustomization.yaml": own, "app/web.yaml": o.deployment("web", "app:1")})
+    settings = {"namePrefix": "new-", "images": [{"name": "app", "newTag": "2"}]}
+    for edit, name, image in ((False, "new-own-web", "own/app:1"), (True, "new-web", "app:2")):
+        world.source(kustomize=settings | {"edit": edit})
+        assert rendered(world)[name]["spec"]["template"]["spec"]["containers"][0]["image"] == image
+
+
+def test_a_whole_number_that_is_set_stays_one(world):
+    template = yaml.safe_dump(o.config_map("a", "{{ .Values.size }} {{ (index .Values.ports 0).number }}"))
+    chart = {"apiVersion": "v2", "name": "app", "version": "1.0.0"}
+    world.commit({"app/Chart.yaml": chart, "app/templates/a.yaml": template})
+    world.source(helm={"set": {"size": 30_000_000, "ports[0].number": 1_000_000}})
+    assert rendered(world)["a"]["data"] == {"value": "30000000 1000000"}
+
+
+def test_files_that_argo_cd_would_act_on_are_not_passed_over(world):
+    world.commit({"app/a.yaml": o.config_map("a"), "app/.argocd-source-app.yaml": "kustomize: {images: [a=b]}"})
+    world.source(selectors={"like": "ArgoCD"})
+    assert "overrides the Application" in world.agent("render", "-f", world.files, code=1).err
+
+
+def test_a_person_lets_a_manual_application_sync_with_argo_cds_own_login(world):
+    source = {"repoURL": f"file://{world.folder}/other", "path": "."}
+    spec = {"project": "default", "source": source, "destination": {"name": "in-cluster", "namespace": world.ns}}
+    login = o.secret("login", url=source["repoURL"], username="bot", password="long-enough")
+    login["metadata"]["labels"] = {f"{ARGO}/secret-type": "repository"}
+    world.create(login)
+    world.deploy(o.obj("Application", "manual", "argoproj.io/v1alpha1", spec=spec), translate="ArgoCD")
+    assert world.get("Source/manual")["spec"].items() >= {"suspend": True, "secretRef": {"name": "login"}}.items()
+    for command, suspended in (("resume", False), ("suspend", True)):
+        world.agent(command, "-n", world.ns, "manual")
+        world.sync(code=None)
+        assert world.get("Source/manual")["spec"]["suspend"] is suspended

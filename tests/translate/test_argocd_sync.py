@@ -84,7 +84,7 @@ def test_an_app_of_apps_runs_unchanged(world, charts):
     made = {each["metadata"]["name"]: int(each["metadata"]["resourceVersion"]) for each in world.list("ConfigMap")}
     assert sorted(made.keys() - {"kube-root-ca.crt"}, key=made.get) == ["before", "early", "tuned", "after", "chart"]
     assert world.status("plain")["lastAppliedRevision"] == revision
-    assert world.value("chart") == "chart file inline 7 float64"
+    assert world.value("chart") == "chart file inline 7 int64"
     api = world.get("Deployment/prod-api")["spec"]
     assert (api["replicas"], api["template"]["spec"]["containers"][0]["image"]) == (0, "example.com/app:2")
 
