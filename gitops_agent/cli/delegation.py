@@ -13,7 +13,7 @@ from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.changes import Action, Outcome, count
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import DELETE_OPTIONS, REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.markers import CLI_MANAGER, DELETE_OPTIONS, REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import GroupKind, Obj, dig
 from gitops_agent.model.report import REPORT, decode_report
 from gitops_agent.model.selectors import Selector
@@ -72,14 +72,19 @@ def ask_agents(
     return outcomes, unserved
 
 
-def delete_through_agent(session: Session, obj: Obj, plan: Outcome, *, purge: bool, hooks: bool) -> Outcome | None:
+def delete_through_agent(
+    session: Session, obj: Obj, plan: Outcome, *, purge: bool = False, hooks: bool = True, orphan: bool = False
+) -> Outcome | None:
     """None if the agent stopped before it was done."""
     cluster, ref, uid = session.cluster, source_ref(plan.source), obj["metadata"]["uid"]
-    options = ",".join(word for word, given in (("purge", purge), ("no-hooks", not hooks)) if given)
+    wishes = {"purge": purge, "no-hooks": orphan or not hooks, "orphan": orphan}
+    options = ",".join(word for word, given in wishes.items() if given)
     cluster.delete(ref, uid=uid, dry_run=True)  # Or the options would wait for someone else's delete.
+    if orphan:  # An older agent does not know the option, and must still delete nothing.
+        cluster.patch(ref, {"metadata": {"uid": uid}, "spec": {"deletionPolicy": "Orphan"}}, manager=CLI_MANAGER)
     set_finalizer(cluster, annotate(cluster, obj, {DELETE_OPTIONS: options}), present=True)
     cluster.delete(ref, uid=uid)
-    say(f"{plan.source}: the running agent is deleting it", stderr=True)
+    say(f"{plan.source}: the running agent is {'orphaning' if orphan else 'deleting'} it", stderr=True)
     before, deadline = (
         condition(obj, "Ready"),
         time.monotonic() + 3 * parse_duration(dig(obj, "spec", "timeout", default="5m")),
@@ -99,7 +104,7 @@ def delete_through_agent(session: Session, obj: Obj, plan: Outcome, *, purge: bo
         return Outcome(
             plan.source, message=event["message"], error=TemporaryError(Reason.PRUNE_FAILED, event["message"])
         )
-    return replace(plan, message="Deleted")
+    return replace(plan, message="Orphaned" if orphan else "Deleted")
 
 
 def sync_request(refresh: bool) -> dict[str, str]:

@@ -62,7 +62,11 @@ def _agreed(plan: Outcome, going: int) -> bool:
         say(f"  {_FATES[change.action]:<7}{change.ref}{note}", STYLES[change.action], stderr=True)
     for hook in plan.hooks:
         say(f"  run    {hook}", stderr=True)
-    write(f"Delete Source {plan.source} and {count(going, 'object')}? [y/N] ", stderr=True)
+    return confirm(f"Delete Source {plan.source} and {count(going, 'object')}?")
+
+
+def confirm(question: str) -> bool:
+    write(f"{question} [y/N] ", stderr=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
         say(stderr=True)

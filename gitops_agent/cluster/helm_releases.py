@@ -35,6 +35,8 @@ class HelmRelease:
     manifest: str = field(repr=False)
     """Without hooks, and without the chart's `crds` folder."""
     storage_namespace: str = ""
+    defaults: Obj = field(default_factory=dict, repr=False)
+    """The chart's own values."""
 
 
 def newest_release(cluster: Cluster, namespace: str, name: str) -> HelmRelease | None:
@@ -82,6 +84,7 @@ def _decode(secret: Obj) -> HelmRelease:
             values=_typed(stored, dict[str, Any](), "config"),
             manifest=_typed(stored, "", "manifest"),
             storage_namespace=ref.namespace,
+            defaults=_typed(stored, dict[str, Any](), "chart", "values"),
         )
     except (KeyError, ValueError, zlib.error):
         message = f"{ref} holds no Helm release that can be read; restore it, or delete it if Helm cannot use it either"

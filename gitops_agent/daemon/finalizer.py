@@ -16,6 +16,7 @@ from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, annotations, di
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
 from gitops_agent.reconcile.control import Control
+from gitops_agent.reconcile.leaving import goes_with_other_tool
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.teardown import orphan, tear_down
@@ -36,16 +37,20 @@ def finalize(run: Run, obj: Obj, control: Control, agent_namespace: str, earlier
     if why := _being_removed(run.cluster, agent_namespace) or ("it is suspended" if suspended else ""):
         _orphan(run, obj, why)
         return None
+    words = (options or "").split(",")
+    leave = "orphan" in words
+    if not leave and goes_with_other_tool(run.cluster, obj):
+        _orphan(run, obj, "it stands for another tool's object, and their namespace is being deleted")
+        return None
     age = (datetime.now(UTC) - datetime.fromisoformat(obj["metadata"]["deletionTimestamp"])).total_seconds()
     patience = parse_duration(dig(obj, "spec", "timeout", default="5m"))
-    if age < patience and _dependent_goes_first(run, source, age):
+    if age < patience and not leave and _dependent_goes_first(run, source, age):
         Status(run, obj).deleting(None, "Waiting for the Sources that depend on it to go first")
         return Outcome(source)
-    words = (options or "").split(",")
     if earlier and earlier.reason is Reason.HOOK_FAILED and earlier.permanent and "no-hooks" not in words:
         outcome = Outcome(source, message=earlier.message, error=earlier)
     else:
-        outcome = tear_down(run, obj, control, purge="purge" in words, hooks="no-hooks" not in words)
+        outcome = tear_down(run, obj, control, purge="purge" in words, hooks="no-hooks" not in words, leave=leave)
     if not outcome.error and not outcome.held:
         deleted = sum(change.action is Action.DELETED for change in outcome.changes)
         _log.info("deleted the Source and %d of its objects", deleted, extra={"source": source})

@@ -68,11 +68,11 @@ def _keep(first: Any, second: Any, applied: Any) -> Any:
     if isinstance(first, dict):
         return {key: _keep(value, second.get(key), applied.get(key)) for key, value in first.items()}
     if isinstance(first, list) and len(first) == len(second):
-        return [_keep(a, b, _counterpart(a, i, applied)) for i, (a, b) in enumerate(zip(first, second, strict=True))]
+        return [_keep(a, b, counterpart(a, i, applied)) for i, (a, b) in enumerate(zip(first, second, strict=True))]
     return applied
 
 
-def _counterpart(item: Any, index: int, items: list[Any]) -> Any:
+def counterpart(item: Any, index: int, items: list[Any]) -> Any:
     if isinstance(item, dict) and "name" in item:
         return next((each for each in items if isinstance(each, dict) and each.get("name") == item["name"]), None)
     return items[index] if index < len(items) else None

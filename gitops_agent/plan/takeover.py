@@ -1,4 +1,4 @@
-"""Takes over the fields of kubectl and Helm, so that one the render lacks is removed by the next apply."""
+"""Takes over the fields of other tools, so that one the render lacks is removed by the next apply."""
 
 import copy
 from collections.abc import Iterator, Sequence, Set
@@ -9,14 +9,15 @@ from typing import Any
 from gitops_agent.model.apply_spec import ApplySpec
 from gitops_agent.model.markers import CLI_MANAGER, FIELD_MANAGER, LAST_APPLIED, is_marker
 from gitops_agent.model.objects import Obj, dig
-from gitops_agent.plan import fieldsets
+from gitops_agent.plan import fieldsets, other_tools
 from gitops_agent.plan.evidence import is_ours, our_fields
 from gitops_agent.plan.fieldsets import Path
 
-_MANAGERS = ("kubectl", "kubectl-*", "before-first-apply", "helm", CLI_MANAGER)
+_MANAGERS = ("kubectl", "kubectl-*", "before-first-apply", "helm", CLI_MANAGER, *other_tools.MANAGERS)
 # Removing the annotation that `kubectl rollout restart` sets would restart the pods a second time.
 _LEFT_ALONE = "kubectl-rollout"
 _NEVER_TAKEN = (("f:metadata", "f:finalizers"), ("f:metadata", "f:ownerReferences"), ("f:status",))
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"
 _STRATEGIES = {"Deployment": "strategy", "StatefulSet": "updateStrategy"}
 
 
@@ -31,7 +32,7 @@ class Takeover:
 
 def plan_takeover(body: Obj, live: Obj, spec: ApplySpec, ignored: Set[Path], *, merge: bool) -> Takeover | None:
     """None when there is nothing to take. With only `live`'s metadata, that answer still holds for an old `body`."""
-    removals = {} if merge else _removals(body, live, spec)
+    removals = _removals(body, live, spec, merge)
     taken = set(_stale_defaults(body, live))
     rest: list[Obj] = []
     versions: list[str] = []
@@ -43,6 +44,8 @@ def plan_takeover(body: Obj, live: Obj, spec: ApplySpec, ignored: Set[Path], *, 
         else:
             fields = fieldsets.paths([entry])
             staying = {path for path in fields if _stays(path, spec, ignored)}
+            if entry.get("manager") in other_tools.MANAGERS:
+                staying |= {path for path in fields if _marks_pods(path)}
             # An entry that only still owns the map around a marker has nothing to give.
             staying |= fields & {path[:length] for path in staying for length in range(len(path))}
             taken |= fields - staying
@@ -61,6 +64,19 @@ def plan_takeover(body: Obj, live: Obj, spec: ApplySpec, ignored: Set[Path], *, 
     }
     patch = {"managedFields": [ours, *rest], **removals}
     return Takeover(patch, frozenset(taken | gone), frozenset(fieldsets.paths(rest) - gone))
+
+
+def handed_over(live: Obj, manager: str) -> list[Obj]:
+    """`managedFields` with the agent's fields as `manager`'s, whose next apply can then change and remove them."""
+    giving, rest = [], []
+    for entry in fieldsets.entries(live):
+        theirs = (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (manager, "Apply", None)
+        if is_ours(entry) or theirs:
+            giving.append(entry)
+        elif not entry.get("manager", "").startswith(FIELD_MANAGER):
+            rest.append(entry)
+    fields = fieldsets.to_tree(fieldsets.paths(giving))
+    return [*(entry | {"manager": manager, "fieldsV1": fields} for entry in giving[:1]), *rest]
 
 
 def after_takeover(dry_run: Obj, takeover: Takeover) -> Obj:
@@ -96,13 +112,19 @@ def _stays(path: Path, spec: ApplySpec, ignored: Set[Path]) -> bool:
     return any(path[: len(prefix)] == prefix for prefix in (*_NEVER_TAKEN, *ignored))
 
 
-def _removals(body: Obj, live: Obj, spec: ApplySpec) -> dict[str, dict[str, None]]:
+def _marks_pods(path: Path) -> bool:
+    """Removing a tool's mark from a pod template or a selector would restart the pods, or lose them."""
+    return path[0] == "f:spec" and path[-1][2:] in (*other_tools.MARKS, _RESTARTED)
+
+
+def _removals(body: Obj, live: Obj, spec: ApplySpec, merge: bool) -> dict[str, dict[str, None]]:
+    """Flux's and Argo CD's marks go even in a merge, or those tools could still delete the object."""
     globs = {"labels": spec.take_over.labels, "annotations": [LAST_APPLIED, *spec.take_over.annotations]}
     removals: dict[str, dict[str, None]] = {}
     for part, patterns in globs.items():
         for key in live["metadata"].get(part) or {}:
             wanted = key in (body["metadata"].get(part) or {}) or is_marker(key, spec.selectors)
-            if not wanted and _any_match(key, patterns):
+            if not wanted and (key in other_tools.OWNERSHIP[part] or (not merge and _any_match(key, patterns))):
                 removals.setdefault(part, {})[key] = None
     return removals
 

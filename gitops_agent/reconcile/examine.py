@@ -8,7 +8,7 @@ from gitops_agent.model.errors import Reason
 from gitops_agent.model.markers import APPLY, owner_labels, read_markers
 from gitops_agent.model.objects import CRD, Obj, Ref, labels
 from gitops_agent.model.record import Entry
-from gitops_agent.plan import crds, evidence, ignore, rejections
+from gitops_agent.plan import crds, evidence, ignore, other_tools, rejections
 from gitops_agent.plan.compare import differs
 from gitops_agent.plan.desired import Desired, request_body
 from gitops_agent.plan.intent import (
@@ -25,6 +25,7 @@ from gitops_agent.plan.takeover import Takeover, after_takeover, plan_takeover, 
 from gitops_agent.reconcile.children import escalation
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.ownership import reason_not_to_take
+from gitops_agent.reconcile.rivals import rival_for
 
 
 def settle(job: Job, item: Desired, live: Obj | None) -> Intent | None:
@@ -72,7 +73,11 @@ def examine(job: Job, item: Desired) -> Intent:
         if intent := settle(job, item, live):
             return intent
         assert live
-        return _compare(job, item, live)
+        intent = _compare(job, item, live)
+        if intent.writes and not job.run.preview and (rival := rival_for(job, live)):
+            why = f"{rival.name} still manages it. {rival.advice}"
+            return Intent(item, Action.FAILED, why, live=live, reason=Reason.OWNERSHIP_CONFLICT)
+        return intent
     except ApiError as error:
         return refused(item, error, live)
 
@@ -127,6 +132,9 @@ def _compare(job: Job, item: Desired, live: Obj) -> Intent:
         raise
     if takeover or differs(live, expected) or not job.owns(live):
         note = crds.crd_difference(live, expected) if is_crd else ""
+        if not job.owns(live) and (tool := other_tools.previous_tool(live)):
+            same = other_tools.same_but_for_ownership(live, expected)
+            note = f"only its ownership changes, from {tool}" if same else note
         return Intent(item, Action.CONFIGURED, note, body, live, expected, takeover)
     owns_all = evidence.our_fields(expected) <= evidence.our_fields(live)
     return Intent(item, Action.UNCHANGED, entry=Entry(item.digest, evidence.fingerprint(live, owns_all=owns_all)))

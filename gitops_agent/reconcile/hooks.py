@@ -41,7 +41,8 @@ class Hooks:
         self._pre, self._post = due
         events = () if self._release.finished else due if job.rollback else (self._pre, Event.SYNC, self._post)
         self._due = {event: self._hooks(event) for event in events if event not in self._release.done}
-        job.notices += unsupported(snapshot.render.hooks) if events and job.spec.hooks else ()
+        if events and job.spec.hooks:
+            job.notices += [notice for notice in unsupported(snapshot.render.hooks) if notice not in job.notices]
 
     @property
     def pending(self) -> list[Desired]:

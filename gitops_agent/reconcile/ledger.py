@@ -11,6 +11,7 @@ from gitops_agent.model.report import REPORT
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
 from gitops_agent.plan.conditions import held_in
+from gitops_agent.plan.inheritance import FoundRelease
 
 _RECORD = "record"
 _SNAPSHOTS_KEPT = 5
@@ -35,8 +36,14 @@ class Ledger:
         given = annotations(source.obj).get(APPROVED_HOLDS, "")
         self.approved = int(given) if given.isascii() and given.isdigit() and len(given) < 16 else 0
         """The serial of the newest hold that a person has approved."""
+        self.found_release: FoundRelease | None = None
+        """Helm's record, which stands in for this one when a chart is first rendered."""
         if not self.complete:
             self._distrust()
+
+    @property
+    def has_synced(self) -> bool:
+        return bool(self._status.get("lastAppliedRevision") or self.record.size)
 
     @property
     def digest(self) -> str:

@@ -15,6 +15,7 @@ from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.desired import desired_objects
 from gitops_agent.plan.health_checks import compile_checks
 from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.adoption import AdoptingStatus, adopt
 from gitops_agent.reconcile.applying import apply_all, preview_all, refuse_invalid
 from gitops_agent.reconcile.certificates import Certificates
 from gitops_agent.reconcile.control import Control, Superseded
@@ -25,6 +26,7 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import plan_apply
 from gitops_agent.reconcile.pruning import note_rendered, prune
 from gitops_agent.reconcile.rendering import concealed, current_render
+from gitops_agent.reconcile.rivals import refuse_rivals, spare_contested
 from gitops_agent.reconcile.rollback import (
     begin_automatic,
     begin_requested,
@@ -49,7 +51,7 @@ class Ending(NamedTuple):
 
 def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
     """Never raises: a failure is the outcome's error, and the Source's status."""
-    status, job, error = Status(run, obj), None, None
+    status, job, error = AdoptingStatus(run, obj), None, None
     if dig(obj, "spec", "suspend") and not run.with_suspended:
         return Ending(status.suspended(), None)
     try:
@@ -68,7 +70,7 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
     return Ending(outcome, job)
 
 
-def _sync(job: Job, status: Status) -> None:
+def _sync(job: Job, status: AdoptingStatus) -> None:
     _check_spec(job)
     try:
         with status.fetching():
@@ -98,7 +100,7 @@ def _fetch_and_render(job: Job) -> Snapshot | None:
     return current_render(job, artifact)
 
 
-def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
+def _reconcile(job: Job, status: AdoptingStatus, snapshot: Snapshot) -> None:
     """Any step may raise, and then the later ones don't run: that is why an error never prunes."""
     catalog = _catalog_for(job, snapshot)
     certificates = Certificates(job, desired_objects(snapshot.render.manifests, job.source, catalog))
@@ -107,9 +109,13 @@ def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
     hooks = Hooks(job, snapshot, rendered)
 
     survey = take_survey(job, rendered)
-    intents = without_obstacles(job, plan_apply(job, desired, survey, hooks.pending))
+    intents = plan_apply(job, desired, survey, hooks.pending)
+    refuse_rivals(job, intents)
+    intents = without_obstacles(job, intents)
     intents, job.compared = [with_drift_policy(job, intent) for intent in intents], True
     refuse_invalid(job, intents)
+    if adopt(job, status, snapshot, intents):
+        hooks = Hooks(job, snapshot, rendered)
     hooks.validate()
 
     if job.run.preview:
@@ -125,6 +131,7 @@ def _reconcile(job: Job, status: Status, snapshot: Snapshot) -> None:
             hooks.after_health()
     certificates.publish(last=True)
 
+    spare_contested(job, survey, rendered)
     prune(job, {intent.item.ref for intent in applied} | hooks.refs, survey, tear_down_child)
     job.ledger.note_success(len(desired), job.spec.path)
 

@@ -2,13 +2,15 @@
 
 import secrets
 from dataclasses import replace
+from functools import partial
 
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact, Capabilities, Manifest, Render
-from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.snapshot import Snapshot
-from gitops_agent.plan import generated
+from gitops_agent.plan import generated, inheritance
 from gitops_agent.plan.desired import desired_objects, secret_values
+from gitops_agent.reconcile.first_render import first_render
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rollback import earlier_snapshot, resume_or_stay
 from gitops_agent.render.renderer import render
@@ -65,7 +67,7 @@ class _Renderer:
         stored = job.ledger.trusted_snapshot()
         self._stored = stored and replace(stored, render=_in_order(job, stored.render))
         conceal(*(self._stored.secrets if self._stored else ()))
-        self._installed = bool(dig(job.source.obj, "status", "lastAppliedRevision") or job.ledger.record.size)
+        self._installed = job.ledger.has_synced
 
     def current(self) -> Snapshot:
         stored, release = self._stored, self._job.ledger.record.release
@@ -82,6 +84,8 @@ class _Renderer:
 
     def _new_release(self, release: str) -> Snapshot:
         first, stored = self._render(release, self._installed), self._stored
+        if first.capabilities and not self._installed:
+            return first_render(self._job, self._artifact, first, partial(self._render, release))
         if stored and first.capabilities and generated.secrets_differ(first.render, stored.render):
             second = self._render(release, self._installed)
             for ref, keys in generated.replaced_secrets(first.render, second.render, stored.render).items():
@@ -103,7 +107,8 @@ class _Renderer:
         else:
             varying = generated.with_generated_values(first.render, second)
             applied = {Ref.of(each.obj): live for each in varying if (live := self._live(each))}
-        return replace(first, render=generated.keep_generated(first.render, second, applied))
+        kept = generated.keep_generated(first.render, second, applied)
+        return replace(first, render=inheritance.keep_pod_annotations(kept, applied) if self._stored else kept)
 
     def _live(self, manifest: Manifest) -> Obj | None:
         job = self._job
@@ -116,7 +121,7 @@ class _Renderer:
             return None
         return generated.as_manifest(live) if live and job.owns(live) else None
 
-    def _render(self, release: str, is_upgrade: bool) -> Snapshot:
+    def _render(self, release: str, is_upgrade: bool, lookup: bool = True) -> Snapshot:
         job = self._job
         told: list[Capabilities] = []
 
@@ -125,9 +130,8 @@ class _Renderer:
             return told[0]
 
         offline = job.run.inputs.context(job.source)
-        context = replace(
-            offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=job.cluster.transport.kubeconfig
-        )
+        kubeconfig = job.cluster.transport.kubeconfig if lookup else offline.kubeconfig
+        context = replace(offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=kubeconfig)
         result = _in_order(job, render(self._artifact.root, job.source, context))
         objects = (each.obj for each in (*result.manifests, *result.hooks) if each.obj["kind"] != "Secret")
         hidden = concealed_in(objects) if any(ref.kind == "Secret" for ref in job.source.references) else ()

@@ -9,7 +9,7 @@ from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import set_finalizer, source_ref
 from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.changes import Action, Outcome
+from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
 from gitops_agent.model.markers import OWNER_LABELS
 from gitops_agent.model.objects import Obj, Ref, dig
@@ -21,7 +21,9 @@ from gitops_agent.reconcile.children import child_id
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.leaving import goes_with_other_tool, hook_objects, next_manager, unmark
 from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situation
+from gitops_agent.reconcile.rivals import spare_contested
 from gitops_agent.reconcile.run import Observer, Run
 from gitops_agent.reconcile.status import Status, outcome_of
 from gitops_agent.reconcile.survey import take_survey
@@ -39,12 +41,19 @@ def tear_down(
     purge: bool = False,
     hooks: bool = True,
     confirmed: Collection[Ref] | None = None,
+    leave: bool = False,
 ) -> Outcome:
-    """`confirmed` is what a person has agreed to lose. The Source stays while anything fails or is held."""
+    """`confirmed` is what a person has agreed to lose. The Source stays while anything fails or is held.
+
+    With `leave`, nothing but the Source is deleted, and no hook runs.
+    """
     status, job, error = Status(run, obj), None, None
     try:
         job = Job(run, parse_source(obj), control)
-        _tear_down(job, status, purge, hooks, confirmed)
+        if leave:
+            _leave(job)
+        else:
+            _tear_down(job, status, purge, hooks, confirmed)
     except Exception as caught:
         error = AgentError.of(caught)
     outcome = outcome_of(SourceId.of(obj), job, error)
@@ -52,8 +61,14 @@ def tear_down(
         outcome = replace(outcome, message=f"{outcome.message}. `agent delete --no-hooks` goes ahead without it")
     if not error:
         waits = "Not deleted yet: run `agent approve`, or mend the Source that cannot be rendered, and delete again"
-        outcome = replace(outcome, message=waits if outcome.held else "Deleted")
-    if job and (error or outcome.held) and not run.preview and run.may_write(job.source.id):
+        outcome = replace(outcome, message=waits if outcome.held else "Orphaned" if leave else "Deleted")
+    if (
+        job
+        and (error or outcome.held)
+        and (run.finalized or not leave)
+        and not run.preview
+        and run.may_write(job.source.id)
+    ):
         with contextlib.suppress(AgentError):  # The outcome already says what matters more.
             job.ledger.save()
         with contextlib.suppress(AgentError):
@@ -68,7 +83,7 @@ def tear_down_child(parent: Job, ref: Ref, preview: bool) -> Outcome:
         return Outcome(child)
     run = replace(parent.run, preview=preview, observer=Observer(), above=(*parent.run.above, parent.source.id))
     with contextlib.nullcontext() if preview else run.lock(child):
-        if not dig(obj, "spec", "suspend"):
+        if not dig(obj, "spec", "suspend") and not goes_with_other_tool(run.cluster, obj):
             return tear_down(run, obj)
         if not preview:
             orphan(run, obj)
@@ -91,12 +106,32 @@ def orphan(run: Run, obj: Obj) -> None:
     _remove(run, obj)
 
 
+def _leave(job: Job) -> None:
+    """Child Sources keep their labels, by which the command finds them next."""
+    job.bypass_plugins()
+    survey = take_survey(job, ())
+    if survey.unlisted:
+        kind, why = next(iter(survey.unlisted.items()))
+        advice = "To delete the Source and leave its markers behind, set deletionPolicy: Orphan, and leave out --orphan"
+        raise TemporaryError(Reason.PRUNE_INCOMPLETE, f"cannot list {kind}: {why}. {advice}")
+    objects = [ref for ref in survey.owned if not job.is_child(ref)]
+    for ref in objects:
+        job.report(Change(ref, Action.SKIPPED, "it stays, without the agent's markers"))
+    if not job.run.preview:
+        heir = next_manager(job)
+        job.each(lambda ref: unmark(job, ref, heir), {*objects, *hook_objects(job)})
+        _finalize(job, list(survey.owned), must_succeed=False)
+        job.check()
+        _remove(job.run, job.source.obj)
+
+
 def _tear_down(job: Job, status: Status, purge: bool, with_hooks: bool, confirmed: Collection[Ref] | None) -> None:
     survey = take_survey(job, ())
     if survey.unlisted and job.spec.deletion_policy == "Delete":
         kind, why = next(iter(survey.unlisted.items()))
         advice = "To delete the Source and leave its objects, set deletionPolicy: Orphan"
         raise TemporaryError(Reason.PRUNE_INCOMPLETE, f"cannot list {kind}: {why}. {advice}")
+    spare_contested(job, survey, ())
     at = replace(situation(job, survey), teardown=True, purge=purge)
     verdicts = plan_prune(job, (), survey, at, tear_down_child)
     going = {verdict.leftover.ref for verdict in verdicts if verdict.action is Action.DELETED}

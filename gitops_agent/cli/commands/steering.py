@@ -69,12 +69,21 @@ def delete(
     no_hooks: Annotated[bool, Option("--no-hooks", help="Do not run its delete hooks.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     output: Format = Output.TEXT,
+    orphan: Annotated[
+        bool, Option("--orphan", help="Keep all objects, and take the agent's markers off them. Includes children.")
+    ] = False,
 ) -> int:
     """Delete a Source and its objects, after showing what will go."""
     from gitops_agent.cli.delete import delete_source
+    from gitops_agent.cli.orphan import orphan_source
     from gitops_agent.cli.session import Session
+    from gitops_agent.model.errors import UsageError
 
+    if orphan and purge:
+        raise UsageError("--orphan keeps every object and --purge deletes more of them; give one of the two")
     with Session(cluster, machine, content, agent) as session:
+        if orphan:
+            return orphan_source(session, name, yes=yes, output=output)
         return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
 
 
