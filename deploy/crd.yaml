@@ -77,7 +77,7 @@ spec:
                   ref:
                     minLength: 1
                     type: string
-                    description: Follow this ref, by its full name, such as refs/pull/7/head.
+                    description: 'Follow this ref: a full name such as refs/pull/7/head, or a branch, tag or commit.'
                   submodules:
                     description: 'Fetch submodules too. Credentials go only to those on the repository''s own host. Default: false.'
                     type: boolean
@@ -195,7 +195,7 @@ spec:
                         ref:
                           minLength: 1
                           type: string
-                          description: Follow this ref, by its full name, such as refs/pull/7/head.
+                          description: 'Follow this ref: a full name such as refs/pull/7/head, or a branch, tag or commit.'
                         submodules:
                           description: 'Fetch submodules too. Credentials go only to those on the repository''s own host. Default: false.'
                           type: boolean
@@ -304,7 +304,7 @@ spec:
                   minLength: 1
                   type: string
                 type: array
-                description: 'Plain manifests to leave out: lines as in a .sourceignore at the top of the artifact. They win over such files.'
+                description: Plain manifests to leave out, as in a .sourceignore at the top of the artifact. These lines win over files.
               helm:
                 description: 'Settings for a chart. Later values win: valuesFiles, valuesFrom, values, set.'
                 properties:
@@ -471,6 +471,9 @@ spec:
                       - count
                       type: object
                     type: array
+                  edit:
+                    type: boolean
+                    description: If spec.path is a kustomization, put these fields into it, as Flux and Argo CD do, and not on top of it.
                 type: object
               substitute:
                 description: Replaces ${VAR} in the rendered objects. A variable that is unset and has no default is an error.
@@ -713,6 +716,9 @@ spec:
                       type: string
                     type: array
                     description: 'Globs over group/Kind that choose which to install. Default: all.'
+                  upgradeChartCrds:
+                    description: 'Upgrade those in a chart''s crds folder too, which Helm itself only creates. Default: true.'
+                    type: boolean
                 type: object
               takeOver:
                 description: What to clean from an object besides the traces of kubectl and Helm. Each entry is a glob.

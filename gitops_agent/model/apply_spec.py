@@ -83,6 +83,8 @@ class CrdSpec(Part):
     """Create and upgrade them, only create them, or leave them alone."""
     patterns: list[Text] | None = None
     """Globs over group/Kind that choose which to install. Default: all."""
+    upgrade_chart_crds: bool = True
+    """Upgrade those in a chart's crds folder too, which Helm itself only creates."""
 
 
 class TakeOver(Part):

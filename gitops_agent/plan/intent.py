@@ -88,6 +88,8 @@ def reason_to_skip(item: Desired, live: Obj | None, spec: ApplySpec, now: dateti
         return f"{APPLY}: ignore"
     if live and (markers := read_markers(live, spec.selectors)).paused(now):
         return f"paused until {markers.paused_until:%Y-%m-%dT%H:%M:%S%z}"
+    if live and not spec.crds.upgrade_chart_crds and is_chart_crd(item):
+        return "left out: it is installed, and crds.upgradeChartCrds is false"
     if item.ref.group_kind == CRD:
         included, why = choose_crd(item.obj, spec.crds, installed=live is not None)
         return "" if included else why

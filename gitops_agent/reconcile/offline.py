@@ -6,7 +6,7 @@ from dataclasses import replace
 from gitops_agent.model.catalog import Catalog, Resource
 from gitops_agent.model.changes import count
 from gitops_agent.model.content import Render
-from gitops_agent.model.errors import AgentError, Reason
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.objects import CONFIG_MAP, CRD, SECRET, Obj, Ref
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.model.validation import parse_source
@@ -115,6 +115,8 @@ class _Walk:
                 node = _steady(node, old)
             assert node.render
             result = TreeTranslator(source, [each.source for each in above], self._neighbour).translated(node.render)
+            if not result.manifests and old and old.objects:
+                raise PermanentError(Reason.EMPTY_RENDER, f"path {source.spec.path!r} no longer renders any object")
             node = replace(node, render=result)
             objects = desired_objects(result.manifests, source, None)
             if wrong := [

@@ -7,7 +7,7 @@ from functools import cache
 
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact, Render
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.objects import SECRET, Obj
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
@@ -56,6 +56,15 @@ def with_children(job: Job, snapshot: Snapshot, render: Callable[[Job, Artifact]
             above.append(parse_source(run.sources[ancestor]))
     translator = TreeTranslator(job.source, above, rendered, admit, logins)
     result = translator.translated(snapshot.render)
+    if not result.manifests and _has_objects(job):
+        # A folder of repositories is fine. But to come down to one is to be empty, which deletes nothing.
+        message = f"path {job.spec.path!r} now holds only objects of {job.spec.translate} that make no Source"
+        raise PermanentError(Reason.EMPTY_RENDER, f"{message}. To remove everything, delete the Source")
     job.notices += translator.warnings
     job.unsettled |= translator.looked_outside
     return replace(snapshot, render=result)
+
+
+def _has_objects(job: Job) -> bool:
+    applied = job.ledger.trusted_snapshot()
+    return bool(job.ledger.record.entries or (applied.render.manifests if applied else job.ledger.lost))

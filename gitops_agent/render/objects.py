@@ -20,7 +20,8 @@ _BAD_NAME = re.compile(r"^\.{0,2}$|[/%\x00-\x1f]")
 
 
 class Collector:
-    def __init__(self, limits: Limits, problems: Problems) -> None:
+    def __init__(self, limits: Limits, problems: Problems, *, hooks: bool = True) -> None:
+        self._with_hooks = hooks
         self._limits = limits
         self._problems = problems
         self._manifests: list[Manifest] = []
@@ -37,7 +38,8 @@ class Collector:
                 if problem := identity_problem(obj):
                     raise invalid(f"{origin}: {problem}{advice}")
                 check_string_maps(obj, origin)
-                (self._hooks if _is_hook(obj) else self._manifests).append(Manifest(obj, origin))
+                is_hook = _is_hook(obj) and (self._with_hooks or not obj["metadata"].get("name"))
+                (self._hooks if is_hook else self._manifests).append(Manifest(obj, origin))
                 self._limits.check("max_objects", len(self._manifests) + len(self._hooks), "the render")
 
     def result(self, *, uses_lookup: bool) -> Render:

@@ -41,12 +41,15 @@ _Found = Iterator[tuple[Any, str, str]]
 def render(root: Path, source: Source, context: RenderContext) -> Render:
     """The whole render, or an error that lists every broken file. Nothing is written below `root`."""
     tree, job, spec = Tree(root, context.limits), Job(source, context, Decryptor(source, context)), source.spec
-    collector = Collector(context.limits, tree.problems)
     variables = references.variables(spec.substitute, context.read) if spec.substitute else None
+    if spec.substitute and spec.substitute.allow_unset and spec.substitute.from_ and not variables:
+        variables = None  # As in Flux, where optional references that are all missing mean no substitution.
     inputs = Inputs()
     with tree.problems.gathered():
         inputs = scan(tree, source)
-    found = _objects(tree, inputs, job)
+    # To Flux, only a chart has hooks.
+    plain = spec.translate == "Flux" and not any(isinstance(unit, Chart) for unit in inputs.units)
+    collector, found = Collector(context.limits, tree.problems, hooks=not plain), _objects(tree, inputs, job)
     for obj, origin, advice in _overlaid(tree, inputs, found, job) if spec.kustomize else found:
         with tree.problems.gathered():
             job.sops.entries(obj, origin)

@@ -9,6 +9,7 @@ from gitops_agent.model.objects import GroupKind, Obj, Ref
 from gitops_agent.model.source import API_VERSION, Source, SourceId
 
 _LONGEST_NAME = 63
+_BOOTSTRAP = ("flux-system", "flux-system")
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,13 @@ class Surroundings:
     root: Source | None = None
     """The topmost Source of the tree: it stands in for the repository that the tool was bootstrapped from."""
 
+    search_above: Callable[[GroupKind, str], Iterable[Obj]] | None = None
+    """Only in the parent and its ancestors."""
+
     def find(self, ref: Ref) -> Obj | None:
-        return next((obj for obj in self.search(ref.group_kind, ref.namespace) if Ref.of(obj) == ref), None)
+        # What `flux bootstrap` writes is at the top or nowhere, which is no reason to fetch every chart below.
+        search = self.search_above if self.search_above and ref[2:] == _BOOTSTRAP else self.search
+        return next((obj for obj in search(ref.group_kind, ref.namespace) if Ref.of(obj) == ref), None)
 
 
 @dataclass(frozen=True)
@@ -47,3 +53,8 @@ def source_manifest(source: SourceId, spec: Obj, labels: Obj | None = None, anno
     extras = {key: value for key, value in (("labels", labels), ("annotations", annotations)) if value}
     meta = {"name": source.name, "namespace": source.namespace, **extras}
     return {"apiVersion": API_VERSION, "kind": "Source", "metadata": meta, "spec": spec}
+
+
+def editing(kustomize: Obj) -> Obj:
+    """Both tools edit the kustomization. For labels and annotations alone, that comes to the same as lying on top."""
+    return kustomize | {"edit": True} if kustomize.keys() - {"labels", "commonAnnotations"} else kustomize

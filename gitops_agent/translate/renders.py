@@ -74,7 +74,7 @@ class TreeTranslator:
         children: list[Manifest] = []
         errors = [f"{hook.origin}: a hook cannot be translated" for hook in render.hooks if is_foreign(tool, hook.obj)]
         for manifest, obj in zip(foreign, objects, strict=True):
-            result = translate(tool, obj, Surroundings(self._search, source, self._root))
+            result = translate(tool, obj, Surroundings(self._search, source, self._root, self._search_above))
             children += [Manifest(_marked(each, obj), manifest.origin + _MARK) for each in result.sources]
             self.warnings += [each for each in result.warnings if each not in self.warnings]
             errors += [f"{each} ({manifest.origin})" for each in result.errors]
@@ -84,9 +84,6 @@ class TreeTranslator:
             raise kind(
                 Reason.TRANSLATION_FAILED, listing(f"{count(len(errors), 'thing')} cannot be translated", errors)
             )
-        if not own and not children:
-            message = f"path {source.spec.path!r} holds only objects of {tool} that make no Source. Check spec.path"
-            raise PermanentError(Reason.EMPTY_RENDER, message)
         return replace(render, manifests=(*own, *children), foreign=tuple(foreign))
 
     def _search(self, kind: GroupKind, namespace: str) -> Iterator[Obj]:
@@ -99,6 +96,14 @@ class TreeTranslator:
                 obj, position = self._known[position], position + 1
                 if _is_among(obj, kind, namespace):
                     self.looked_outside |= position > self._own
+                    yield obj
+
+    def _search_above(self, kind: GroupKind, namespace: str) -> Iterator[Obj]:
+        yield from (obj for obj in self._known[: self._own] if _is_among(obj, kind, namespace))
+        for source in self._above:
+            for obj in _foreign_objects(self._render_of(source), source):
+                if _is_among(obj, kind, namespace):
+                    self.looked_outside = True
                     yield obj
 
     def _explore(self, own: Render) -> Iterator[None]:

@@ -165,6 +165,7 @@ def test_kustomize_options():
     given = {"images": images, "replicas": [{"name": "web", "count": "0"}], "commonLabels": {"app": "$ARGOCD_APP_NAME"}}
     given |= {"commonAnnotations": {"note": "$ARGOCD_APP_NAME"}}
     assert spec_of(app({"kustomize": same | given}))["kustomize"] == same | {
+        "edit": True,
         "images": [
             {"name": "r:5000/a", "newTag": "1"},
             {"name": "b", "newName": "r:5000/c"},

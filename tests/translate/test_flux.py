@@ -100,6 +100,7 @@ def test_defaults_are_fluxs_and_are_written_out():
     }
     assert release["metadata"] == {"name": "web.helm", "namespace": "shop"}
     assert release["spec"] == {
+        "crds": {"upgradeChartCrds": False},
         "helmRepo": {"url": "oci://example.com/charts", "chart": "web"},
         "helm": {"releaseName": "web"},
         "prune": True,

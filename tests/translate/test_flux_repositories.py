@@ -199,7 +199,7 @@ def test_a_bootstrapped_repository_syncs_without_installing_flux(world):
                 own("sources", path="sources"),
                 own("apps", path="apps", wait=True, dependsOn=[{"name": ns}, {"name": "sources"}]),
             ],
-            "sources/all.yaml": [repository | {"metadata": {"name": "charts"}}, objects.config_map("sources")],
+            "sources/all.yaml": [repository | {"metadata": {"name": "charts"}}],
             "apps/web.yaml": flux_object("HelmRelease", "web", chart={"spec": chart}) | {"metadata": {"name": "web"}},
             "chart/Chart.yaml": {"apiVersion": "v2", "name": "web", "version": "1.0.0"},
             "chart/templates/a.yaml": objects.config_map("web", "{{ .Release.Name }}"),

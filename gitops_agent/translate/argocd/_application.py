@@ -112,7 +112,10 @@ def _describes(child: SourceId, part: Part, source: Source) -> bool:
         return False
     if child == source.id:
         return True
-    same_settings = all(tidy(ours.get(key, {})) == tidy(theirs.get(key, {})) for key in ("helm", "kustomize"))
+    same_settings = all(
+        tidy(ours.get(key, {}) | {"edit": None}) == tidy(theirs.get(key, {}) | {"edit": None})
+        for key in ("helm", "kustomize")
+    )
     same_files = not part.picks_files or ours.get("exclude") == theirs.get("exclude")
     lines = {_line(ours), _line(theirs)}
     return same_settings and same_files and (len(lines) == 1 or lines in ({"", "main"}, {"", "master"}))

@@ -5,6 +5,7 @@ import re
 from gitops_agent.model.objects import Obj
 from gitops_agent.translate.argocd._fields import Fields, tidy
 from gitops_agent.translate.argocd._variables import Variables
+from gitops_agent.translate.base import editing
 
 _IMAGE = re.compile(r"(?:(?P<old>[^=]+)=)?(?P<name>[^=@]+?)(?::(?P<tag>[^:/@=]+))?(?:@(?P<digest>[^@=]+))?")
 _TARGET = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
@@ -31,7 +32,7 @@ def kustomize_fields(kustomize: Fields, variables: Variables) -> Obj:
         "patches": [_patch(each) for each in kustomize.parts("patches")],
         "components": kustomize.texts("components"),
     }
-    return tidy({"kustomize": tidy(settings)})
+    return tidy({"kustomize": editing(tidy(settings))})
 
 
 def _image(kustomize: Fields, text: str) -> Obj:

@@ -2,7 +2,7 @@
 
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SOURCE, Source
-from gitops_agent.translate.base import Translation
+from gitops_agent.translate.base import Translation, editing
 from gitops_agent.translate.flux import children
 from gitops_agent.translate.flux.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux.kinds import HELM_RELEASE, KUSTOMIZATION, group_of, is_flux_group
@@ -45,15 +45,13 @@ def _rendering(spec: Fields, artifact: Artifact) -> Obj:
     namespace = spec.text("targetNamespace")
     spec.drop("a component that is missing fails the render", "ignoreMissingComponents")
     affixes = spec.pick("namePrefix", "nameSuffix")
-    for key in affixes:
-        spec.warn(key, "is added to any in the path's own kustomization.yaml, which Flux replaces: keep only one")
     kustomize = {"namespace": namespace, **affixes}
     kustomize |= {"components": spec.texts("components"), **overlay(spec)}
     return tidy(
         {
             "exclude": [*(artifact.ignore or _EXCLUDED), _NEVER_READ],
             "targetNamespace": namespace != spec.owner.namespace and namespace,
-            "kustomize": with_common_metadata(kustomize, spec),
+            "kustomize": editing(tidy(with_common_metadata(kustomize, spec))),
             "substitute": _substitute(spec.part("postBuild")),
             "decryption": _decryption(spec),
         }
@@ -115,7 +113,7 @@ def _compare(reading: Reading, own: Obj, artifact: Artifact, parent: Source) -> 
         f"{key}.{part}"
         for key in ("kustomize", "substitute")
         for part, value in own.get(key, {}).items()
-        if part != "allowUnset" and not _covers(dig(has, key, part), value)
+        if part not in ("allowUnset", "edit") and not _covers(dig(has, key, part), value)
     ]
     if not _covers(has.get("exclude", []), list(artifact.ignore or ())):
         needed.append("exclude")

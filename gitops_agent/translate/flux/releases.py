@@ -15,10 +15,6 @@ _STORAGE = "gitops-agent.dev/helm-storage-namespace"
 _NO_RELEASE = "the agent applies the render itself, and keeps no Helm release"
 _RETRIES = "the agent retries with a backoff of its own"
 _NEVER_UNINSTALLS = "the agent retries, and never uninstalls after a failure"
-# Without an object's name, so that it is said once for all releases.
-_CRDS_UPGRADED = (
-    "HelmRelease: spec.upgrade.crds is not CreateReplace, but the agent also upgrades the CRDs in a chart's crds folder"
-)
 
 
 def translate(reading: Reading, obj: Obj) -> Translation:
@@ -35,6 +31,8 @@ def translate(reading: Reading, obj: Obj) -> Translation:
     }
     timeout = max(action.seconds("timeout") or spec.seconds("timeout") or 300 for action in (install, upgrade))
     own = children.fetching(artifact) | tidy(rendering) | _applying(spec, install, upgrade)
+    if not helm.get("skipCrds") and upgrade.choice("crds", "Skip", "Create", "CreateReplace") != "CreateReplace":
+        own["crds"] = {"upgradeChartCrds": False}
     own |= children.running(spec, artifact, timeout)
     _report_the_rest(spec, install, upgrade)
     storage = spec.text("storageNamespace") or namespace
@@ -54,9 +52,6 @@ def _checks(install: Fields, upgrade: Fields) -> Obj:
         creates = False
     later = upgrade.choice("crds", "Skip", "Create", "CreateReplace")
     skip = not creates and later == "Skip"
-    # spec.crds would hold back the CRDs among the templates too, which Flux always upgrades.
-    if not skip and later != "CreateReplace":
-        install.reading.warnings.append(_CRDS_UPGRADED)
     if not skip and not creates:
         install.warn("crds", "is Skip, but the agent installs the crds folder at once, since upgrades do")
     unchecked = [action.flag("disableSchemaValidation") for action in (install, upgrade)]
