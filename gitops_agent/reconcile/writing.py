@@ -1,5 +1,7 @@
 """Carries out the intent for one object. Each write is conditional on the object being as it was examined."""
 
+from dataclasses import replace
+
 from gitops_agent.cluster.client import ONLY_IF_ABSENT
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change
@@ -30,7 +32,9 @@ def carry_out(job: Job, intent: Intent) -> Intent:
         except ApiError as error:
             if error.status != 409 or attempts == _ATTEMPTS:
                 return refused(intent.item, error, intent.live)
-            intent = examine(job, intent.item)
+            again = examine(job, intent.item)
+            # A controller often answers the takeover before the apply, and by then the old tool's marks are gone.
+            intent = replace(again, note=intent.note) if intent.takeover and again.writes and not again.note else again
             continue
         # Only now does the server say who set the fields of an object that had no managedFields.
         untracked = intent.live and not fieldsets.entries(intent.live)

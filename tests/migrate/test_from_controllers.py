@@ -8,7 +8,7 @@ from tests.support.agent import running
 from tests.support.migration import PASSWORD_CHART, passwords, running_pods, traces
 from tests.support.objects import config_map, crd, deployment, obj
 from tests.support.processes import eventually
-from tests.support.world import TOOLBOX, World
+from tests.support.world import TOOLBOX, World, write_files
 
 KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
 
@@ -115,3 +115,26 @@ def test_a_chart_from_argo_cd_keeps_its_passwords_and_runs_no_hook(world):
     world.sync()
     assert (running_pods(world), passwords(world), world.list("Job")) == (pods, before, [])
     assert "argocd" not in str([world.get("Secret/random"), world.get("Deployment/db")])
+
+
+def test_a_flux_helm_release_is_found_where_it_is_stored(world):
+    marks = {"helm.toolkit.fluxcd.io/name": "app", "helm.toolkit.fluxcd.io/namespace": world.ns}
+    chart = {"app/Chart.yaml": PASSWORD_CHART["Chart.yaml"], "app/templates/a.yaml": config_map("a", labels=marks)}
+    world.commit(chart)
+    world.tool("helm", "install", "app", world.repo.folder / "app", "-n", world.ns)
+    world.commit({"app/templates/a.yaml": config_map("a", "2")})  # Flux adds its labels after the chart has rendered.
+    stored = world.get("Secret/sh.helm.release.v1.app.v1")
+    meta = {key: stored["metadata"][key] for key in ("name", "labels")}
+    world.create(stored | {"metadata": meta | {"namespace": "default"}})
+    world.kubectl("delete", "secret", meta["name"])
+    spec = {"interval": "1m", "chartRef": {"kind": "OCIRepository", "name": "app"}}
+    apply_as(world, "kubectl", obj("HelmRelease", "app", "helm.toolkit.fluxcd.io/v2", spec=spec))
+    source = world.source()
+    source["metadata"]["annotations"] = {"gitops-agent.dev/helm-storage-namespace": "default"}
+    write_files(world.files, {"app.yaml": source})
+
+    world.tool(*world.sync(code=1).message.split("`")[1].split())
+    world.sync()
+    assert world.value("a") == "2"
+    world.agent("rollback", f"{world.ns}/app", "--to", "helm")
+    assert (world.value("a"), "fluxcd" in str(world.get("ConfigMap/a"))) == ("1", False)
