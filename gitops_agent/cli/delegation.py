@@ -16,12 +16,13 @@ from gitops_agent.model.errors import AgentError, Reason, TemporaryError
 from gitops_agent.model.markers import CLI_MANAGER, DELETE_OPTIONS, REFRESH_REQUESTED, REPORT_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import GroupKind, Obj, dig
 from gitops_agent.model.report import REPORT, decode_report
+from gitops_agent.model.requests import open_request
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SOURCE, SourceId
 from gitops_agent.plan import graph
 from gitops_agent.plan.conditions import held_in
 from gitops_agent.plan.health import condition
-from gitops_agent.reconcile.status import open_request, suspended_outcome
+from gitops_agent.reconcile.status import suspended_outcome
 
 _PAUSE = 0.1
 

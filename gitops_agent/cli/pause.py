@@ -17,11 +17,11 @@ from gitops_agent.model.durations import format_duration
 from gitops_agent.model.errors import Reason, UsageError
 from gitops_agent.model.markers import FIELD_MANAGER, PAUSED_REASON, PAUSED_UNTIL, read_markers
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
+from gitops_agent.model.requests import open_request
 from gitops_agent.model.source import SOURCE, Owner
 from gitops_agent.model.text import one_line
 from gitops_agent.plan.evidence import applied_for
 from gitops_agent.plan.health import condition
-from gitops_agent.reconcile.status import open_request
 
 _LONGEST_REASON = 300
 _LONGEST_PAUSE = 365 * 24 * 3600

@@ -18,7 +18,8 @@ from gitops_agent.daemon.settings import Settings
 from gitops_agent.daemon.shards import Shards
 from gitops_agent.daemon.source_cache import SourceCache
 from gitops_agent.daemon.timers import Timers
-from gitops_agent.daemon.worker import Workplace, take_turn
+from gitops_agent.daemon.worker import take_turn
+from gitops_agent.daemon.workplace import Workplace
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import APPROVED_HOLDS, DELETE_OPTIONS, ROLLBACK_REQUESTED, SYNC_REQUESTED

@@ -5,9 +5,12 @@ import random
 import threading
 import time
 from dataclasses import dataclass, field
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, Reason
+from gitops_agent.model.markers import REPORT_REQUESTED
+from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.requests import open_request, wanted_with_sync
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 2, 300
 
@@ -25,6 +28,16 @@ class Cause(Flag):
 
 
 NONE = Cause(0)
+LOOK = Cause.TIMER | Cause.INPUTS
+"""These ask only whether anything is new."""
+
+
+class Shortcut(Enum):
+    NONE = auto()
+    FAIL_AGAIN = auto()
+    """The last error stands."""
+    DONE = auto()
+    """As long as the watches would have told of any drift."""
 
 
 @dataclass
@@ -47,6 +60,29 @@ class Memory:
     wake: threading.Event = field(default_factory=threading.Event)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def may_sync_unasked(self) -> bool:
+        """Not after a failure, which has its own backoff. A finished rollback is none."""
+        return self.error is None or self.error.reason is Reason.ROLLED_BACK
+
+    def shortcut(self, obj: Obj, causes: Cause, inputs: str, revision: str, *, rolled_back: bool) -> Shortcut:
+        """Whether a sync that has fetched these inputs needs to go on."""
+        error, asked = self.error, bool(open_request(obj))
+        if (self.generation, self.inputs) != (obj["metadata"]["generation"], inputs):
+            return Shortcut.NONE
+        if error and error.reason is Reason.ROLLED_BACK and not rolled_back:
+            return Shortcut.NONE
+        if error and error.reason is Reason.HOOK_FAILED and error.permanent and not asked:
+            return Shortcut.FAIL_AGAIN
+        if causes & ~(LOOK | Cause.DRIFT) or wanted_with_sync(obj, REPORT_REQUESTED):
+            return Shortcut.NONE
+        if error:
+            hope = asked or Cause.INPUTS in causes or error.reason is Reason.DEPENDENCY_NOT_READY
+            return Shortcut.NONE if hope else Shortcut.FAIL_AGAIN
+        # A parent is Ready at a revision only when its children are.
+        current = not self.has_children or revision == dig(obj, "status", "lastAppliedRevision")
+        return Shortcut.DONE if self.settled and current else Shortcut.NONE
+
     def add(self, cause: Cause, fresh_after: float = -math.inf) -> None:
         with self._lock:
             self.causes |= cause
@@ -61,8 +97,7 @@ class Memory:
     def back_off(self) -> float:
         """Count a failure, and give the pause before the next attempt."""
         self.failures += 1
-        pause: float = min(_FIRST_BACKOFF * 2 ** min(self.failures - 1, 10), _LONGEST_BACKOFF) * random.uniform(
-            0.9, 1.1
-        )
+        pause: float = min(_FIRST_BACKOFF * 2 ** min(self.failures - 1, 10), _LONGEST_BACKOFF)
+        pause *= random.uniform(0.9, 1.1)
         self.retry_at = time.monotonic() + pause
         return pause

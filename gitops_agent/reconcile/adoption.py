@@ -1,12 +1,11 @@
 """A first sync over what another tool has installed: which hooks are due, and what there is to roll back to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gitops_agent.model.changes import Action
 from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.errors import Reason
-from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.objects import Ref, dig
 from gitops_agent.model.record import Release
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.plan import other_tools
@@ -22,15 +21,7 @@ from gitops_agent.reconcile.status import Status
 _NAMED = 10
 
 
-class AdoptingStatus(Status):
-    def begin_history(self, job: Job, entry: Obj) -> None:
-        """With what was live before the Source's first sync. It is written with the next change."""
-        history = [each for each in self._current.get("history") or [] if each["revision"] != entry["revision"]]
-        self._current = self._current | {"history": [*history, entry]}
-        job.source = replace(job.source, obj=job.source.obj | {"status": self._current})
-
-
-def adopt(job: Job, status: AdoptingStatus, snapshot: Snapshot, intents: Sequence[Intent]) -> bool:
+def adopt(job: Job, status: Status, snapshot: Snapshot, intents: Sequence[Intent]) -> bool:
     """True if the objects count as installed. The record then says which hooks are due."""
     record, found = job.ledger.record, job.ledger.found_release or FoundRelease()
     if job.ledger.has_synced or job.rollback or record.release.name == snapshot.release:
@@ -54,7 +45,7 @@ def _changes_nothing(intent: Intent) -> bool:
     return intent.action in (Action.UNCHANGED, Action.SKIPPED)
 
 
-def _keep_release(job: Job, status: AdoptingStatus, found: FoundRelease, intents: Sequence[Intent]) -> bool:
+def _keep_release(job: Job, status: Status, found: FoundRelease, intents: Sequence[Intent]) -> bool:
     """Anyone who may write a Secret can make up a release, so it is kept only if applying it would change nothing."""
     rendered, catalog = {intent.item.ref for intent in intents}, job.cluster.catalog
     conceal_secrets([each.obj for each in found.manifests])

@@ -1,45 +1,23 @@
-"""What the other Sources render now, so that an object is neither taken from its owner nor deleted while it moves."""
+"""Weighs the other Sources' claims, so that an object is neither taken from its owner nor deleted while it moves."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-
-import orjson
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from gitops_agent.cluster.sources import crd_installed, source_ref
 from gitops_agent.fetch.fetcher import pinned, repository_key
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.content import Artifact, Manifest
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Owner, Source, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
-from gitops_agent.plan.bundles import lay_out
-from gitops_agent.plan.desired import desired_objects, rendered_refs
 from gitops_agent.plan.health import condition
 from gitops_agent.plan.plans import Move
+from gitops_agent.reconcile.claim import HOLDS_NOTHING, Claim, claim_of, version_of
 from gitops_agent.reconcile.job import Job
-from gitops_agent.reconcile.rendering import current_render, newest_render
-from gitops_agent.reconcile.rollback import earlier_snapshot
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.search import mentioned
-
-_HOLDS_NOTHING = (Reason.EMPTY_RENDER, Reason.PATH_NOT_FOUND)
-
-
-@dataclass(frozen=True)
-class _Claim:
-    refs: frozenset[Ref] = frozenset()
-    failure: Reason | None = None
-    """Only the reason: the message is another tenant's business."""
-    artifact: Artifact | None = None
-    children: tuple[Obj, ...] = ()
-    """The Sources in the render, which may not exist yet."""
-    emptied: bool = False
-    """Its files have gone from the path that it last synced, as opposed to the path being mistyped."""
-    awaited: frozenset[Ref] = frozenset()
-    """What a Source that is rolled back renders at its newest revision, and so will want once that is mended."""
 
 
 def objection(job: Job, ref: Ref, owner: Owner) -> str:
@@ -54,7 +32,7 @@ def objection(job: Job, ref: Ref, owner: Owner) -> str:
         return f"{both}; this account may not read the owner, so the owner keeps it"
     if obj is None or _has_left(job.run, obj):
         return ""
-    claim = _claim(job.run, obj)
+    claim = claim_of(job.run, obj)
     if claim.failure and not claim.emptied:
         return f"{both}; the owner cannot be rendered just now ({claim.failure}), so it keeps the object"
     return f"{both}; remove it from one of them" if ref in claim.refs else ""
@@ -73,7 +51,7 @@ def find_heirs(
     for other, same_repository in _candidates(job) if refs else ():
         if not shallow and _has_left(job.run, other.obj):
             continue
-        claim = _claim(job.run, other.obj)
+        claim = claim_of(job.run, other.obj)
         suspects = set(_may_hold(job, other, claim, refs) if claim.failure and same_repository else ())
         for ref in refs:
             if ref in claim.refs or (ref in claim.awaited and other.id not in ancestors):
@@ -111,19 +89,15 @@ def _candidates(job: Job) -> Iterator[tuple[Source, bool]]:
         return asking or sibling or near or repository_key(other.spec) == repository
 
     found = [other for other in _others(job) if is_related(other)]
-    seen = {_version(other.obj) for other in found}
+    seen = {version_of(other.obj) for other in found}
     for other in found:
-        for child in _claim(run, other.obj).children:
-            if _version(child) not in seen and SourceId.of(child) != job.source.id:
-                seen.add(_version(child))
+        for child in claim_of(run, other.obj).children:
+            if version_of(child) not in seen and SourceId.of(child) != job.source.id:
+                seen.add(version_of(child))
                 with contextlib.suppress(AgentError):
                     found.append(parse_source(run.sources.get(SourceId.of(child), child) | {"spec": child.get("spec")}))
         if _same_cluster(job, other):
             yield other, repository_key(other.spec) == repository
-
-
-def _version(obj: Obj) -> tuple[SourceId, bytes]:
-    return SourceId.of(obj), orjson.dumps(obj.get("spec"), option=orjson.OPT_SORT_KEYS)
 
 
 def _same_cluster(job: Job, other: Source) -> bool:
@@ -147,7 +121,7 @@ def _has_left(run: Run, obj: Obj, below: frozenset[SourceId] = frozenset()) -> b
     def stays(other: SourceId) -> bool:
         return (found := run.sources.get(other)) is None or not _has_left(run, found, below | {source})
 
-    claim, ref = _claim(run, parent), Ref.of(obj)
+    claim, ref = claim_of(run, parent), Ref.of(obj)
     if (claim.failure or ref in claim.refs) and stays(SourceId.of(parent)):
         return False
     return not any(map(stays, find_heirs(Job(run, parse_source(parent)), [ref], shallow=True)[ref][0]))
@@ -166,52 +140,7 @@ def _read(run: Run, source: SourceId) -> Obj | None:
     return run.cluster.get(source_ref(source)) if crd_installed(run.cluster) else None
 
 
-def _claim(run: Run, obj: Obj) -> _Claim:
-    def compute() -> _Claim:
-        artifact = None
-        try:
-            job = Job(run, parse_source(obj))
-            if rollback:
-                job.rollback = rollback
-                manifests = earlier_snapshot(job).render.manifests
-            else:
-                artifact = run.inputs.fetch(job.source)
-                manifests = current_render(job, artifact).render.manifests
-            refs = rendered_refs(manifests, job.source, job.cluster.catalog)
-            if job.spec.certificates:
-                refs = refs.union(lay_out(job.spec.certificates, job.source).written)
-        except AgentError as error:
-            emptied = error.reason in _HOLDS_NOTHING and job.ledger.record.path == job.spec.path
-            return _Claim(failure=error.reason, artifact=artifact, emptied=emptied)
-        return _Claim(refs, artifact=artifact, children=_children(job, manifests), awaited=_awaited(job))
-
-    rollback = run.rolling_back.get(SourceId.of(obj))
-    stays_at = rollback.snapshot if rollback else dig(obj, "status", "rollback", "to")
-    return run.memo.get(("claim", *_version(obj), stays_at), compute)
-
-
-def _awaited(job: Job) -> frozenset[Ref]:
-    if job.rollback:
-        with contextlib.suppress(AgentError):
-            manifests = newest_render(job, job.run.inputs.fetch(job.source)).render.manifests
-            return rendered_refs(manifests, job.source, job.cluster.catalog)
-    return frozenset()
-
-
-def _children(job: Job, manifests: Sequence[Manifest]) -> tuple[Obj, ...]:
-    """Not those that would have other rights than their parent: nothing has checked yet that they may."""
-    source = job.source
-    rendered = [each for each in manifests if job.is_child(Ref.of(each.obj))]
-    children = (item.obj for each in rendered for item in desired_objects([each], source, job.cluster.catalog))
-    own = (source.id.namespace, source.account)
-    return tuple(
-        child
-        for child in children
-        if not source.account or (dig(child, "metadata", "namespace"), dig(child, "spec", "serviceAccountName")) == own
-    )
-
-
-def _may_hold(job: Job, other: Source, claim: _Claim, refs: Collection[Ref]) -> Collection[Ref]:
+def _may_hold(job: Job, other: Source, claim: Claim, refs: Collection[Ref]) -> Collection[Ref]:
     """Which objects may have moved to a Source that cannot be rendered: none, if its files have not changed."""
     inputs, artifact = job.run.inputs, claim.artifact
     if artifact is None:
@@ -223,7 +152,7 @@ def _may_hold(job: Job, other: Source, claim: _Claim, refs: Collection[Ref]) -> 
     # It has never synced, or lacks a Secret. Compare with the revision at which the objects were still here.
     earlier = pinned(other.spec, dig(job.source.obj, "status", "lastAppliedRevision", default=""))
     if earlier is None or job.revision not in ("", artifact.revision):
-        return () if claim.failure in _HOLDS_NOTHING else refs
+        return () if claim.failure in HOLDS_NOTHING else refs
     try:
         before = inputs.fetch(replace(other, spec=other.spec.model_copy(update=dict(earlier))))
         if inputs.digest(other, artifact, files_only=True) != inputs.digest(other, before, files_only=True):

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from gitops_agent.fetch.fetcher import pinned
 from gitops_agent.model.changes import Action, tally
 from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError
-from gitops_agent.model.markers import ROLLBACK_REQUESTED
-from gitops_agent.model.objects import JOB, Obj, annotations, dig
+from gitops_agent.model.objects import JOB, dig
+from gitops_agent.model.requests import open_rollback_request
 from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.validation import parse_source
@@ -23,12 +23,6 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.system.redaction import redact
 
 _NO_CURE = {"suspend", "interval", "notify", "webhook", "drift", "depends_on"}
-
-
-def open_rollback_request(obj: Obj | None) -> str:
-    """Without a history it cannot be this Source's: it came back with a backup, or with a copy."""
-    request = annotations(obj).get(ROLLBACK_REQUESTED, "")[:512] if dig(obj, "status", "history") and obj else ""
-    return request if request != dig(obj, "status", "lastHandledRollbackRequest") else ""
 
 
 def begin_requested(job: Job) -> bool:
@@ -77,6 +71,7 @@ def begin_automatic(job: Job, error: AgentError) -> bool:
     )
     _begin(job, rollback)
     job.changes.clear()
+    job.stage("roll back")
     return True
 
 

@@ -12,15 +12,21 @@ from gitops_agent.cluster.vault import Vault
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import REPORT_REQUESTED, ROLLBACK_REQUESTED, SYNC_REQUESTED
-from gitops_agent.model.objects import Obj, annotations, dig
+from gitops_agent.model.markers import REPORT_REQUESTED
+from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.report import REPORT, encode_report
+from gitops_agent.model.requests import open_request as open_request
+from gitops_agent.model.requests import (
+    open_rollback_request,
+    rollback_request_handled,
+    sync_request_handled,
+)
+from gitops_agent.model.requests import wanted_with_sync as wanted_with_sync
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import conditions
 from gitops_agent.reconcile.drift import drift_to_record
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.outcome import outcome_of as outcome_of
-from gitops_agent.reconcile.rollback import open_rollback_request
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.redaction import redact
 
@@ -68,6 +74,12 @@ class Status:
             for notice in job.notices:
                 emit(self._run.cluster, self._obj, "Notice", notice, warning=True)
 
+    def begin_history(self, job: Job, entry: Obj) -> None:
+        """With what was live before the Source's first sync. It is written with the next change."""
+        history = [each for each in self._current.get("history") or [] if each["revision"] != entry["revision"]]
+        self._current = self._current | {"history": [*history, entry]}
+        job.source = replace(job.source, obj=job.source.obj | {"status": self._current})
+
     def deleting(self, job: Job | None, message: str, *, stuck: bool = False) -> None:
         status, changes = (self._current | _digests(job), list(job.changes.values())) if job else (self._current, [])
         self._write(conditions.deleting(status, self._generation, redact(message), changes, stuck, datetime.now(UTC)))
@@ -75,7 +87,7 @@ class Status:
     def suspended(self) -> Outcome:
         status = conditions.suspended(self._current, self._generation, datetime.now(UTC))
         with contextlib.suppress(AgentError):
-            self._write(status | self._handled())
+            self._write(status | sync_request_handled(self._obj))
         return suspended_outcome(self._obj)
 
     def keep_record(self, job: Job) -> None:
@@ -87,7 +99,7 @@ class Status:
         outcome = outcome_of(SourceId.of(self._obj), job, error)
         if self._run.preview or not self._run.may_write(outcome.source):
             return outcome
-        status, held = self._current | self._handled(), conditions.held_in(self._current)
+        status, held = self._current | sync_request_handled(self._obj), conditions.held_in(self._current)
         status |= self._handled_rollback(job, error)
         if job and job.has_ledger:
             outcome = _attempt(outcome, job.ledger.save)
@@ -108,17 +120,10 @@ class Status:
             status = conditions.finished(status, self._generation, outcome, still_held, now, _facts(job))
         return _attempt(outcome, lambda: self._write(status))
 
-    def _handled(self) -> Obj:
-        request = annotations(self._obj).get(SYNC_REQUESTED)
-        return {"lastHandledSyncRequest": request[:256]} if request else {}
-
     def _handled_rollback(self, job: Job | None, error: AgentError | None) -> Obj:
         """A request stays open until the rollback is on record, or cannot be done."""
-        request = annotations(self._obj).get(ROLLBACK_REQUESTED)
         hindered = error and not error.permanent and not (job and job.applied_snapshot)
-        if not request or (hindered and open_rollback_request(self._obj)):
-            return {}
-        return {"lastHandledRollbackRequest": request[:512]}
+        return {} if hindered and open_rollback_request(self._obj) else rollback_request_handled(self._obj)
 
     def _report(self, outcome: Outcome) -> None:
         if self._run.finalized and (request := wanted_with_sync(self._obj, REPORT_REQUESTED)):
@@ -158,18 +163,6 @@ def suspended_outcome(obj: Obj) -> Outcome:
     message = f"Not synced, as it is suspended; `agent resume -n {source.namespace} {source.name}` undoes that"
     state = dig(obj, "status", "state", default="Processing")
     return Outcome(source, revision, message=message, notices=(message,), standing=state)
-
-
-def open_request(obj: Obj) -> str:
-    """The text of a sync request that has not been handled."""
-    request = annotations(obj).get(SYNC_REQUESTED, "")[:256]
-    return request if request != dig(obj, "status", "lastHandledSyncRequest") else ""
-
-
-def wanted_with_sync(obj: Obj, annotation: str) -> str:
-    """The open sync request, if the annotation goes with it."""
-    request = open_request(obj)
-    return request if annotations(obj).get(annotation) == request else ""
 
 
 def _with_drift(status: Obj, job: Job) -> Obj:

@@ -1,0 +1,111 @@
+"""What a running agent answers when a sync asks, and does when a sync tells."""
+
+import time
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from gitops_agent.cluster.client import Cluster
+from gitops_agent.cluster.sources import request_sync
+from gitops_agent.daemon.memory import LOOK, Cause, Memory, Shortcut
+from gitops_agent.daemon.news import tell_repair
+from gitops_agent.daemon.workplace import Workplace
+from gitops_agent.model.changes import Change
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
+from gitops_agent.model.markers import SYNC_REQUESTED
+from gitops_agent.model.objects import Obj, Ref, annotations, dig
+from gitops_agent.model.requests import open_request, open_rollback_request
+from gitops_agent.model.source import Source, SourceId
+from gitops_agent.plan.health import condition
+from gitops_agent.reconcile.control import Control
+from gitops_agent.reconcile.job import Job
+from gitops_agent.system.work_queue import Turn
+
+
+class TurnControl(Control):
+    def __init__(self, place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
+        super().__init__(turn)
+        self._place, self._memory = place, memory
+        self.wake = memory.wake
+        self.source = SourceId.of(obj)
+        self._causes = memory.take()
+        # The causes were taken after the Source was read, so read it again: no change may go without its turn.
+        self._obj = place.sources.get(self.source) or obj
+        self.routine = not open_request(self._obj)
+        self._skipped = False
+        self._looked = Cause(0)
+        """Causes that a wait has answered for now, and that still need their turn."""
+
+    def already_done(self, inputs: str) -> bool:
+        memory, job = self._memory, self._job
+        assert job
+        if memory.generation < 0:
+            self._recall_failed_hook(job)
+        shortcut = memory.shortcut(self._obj, self._causes, inputs, job.revision, rolled_back=bool(job.rollback))
+        if memory.error and shortcut is Shortcut.FAIL_AGAIN:
+            self._skipped = True
+            raise memory.error.bare()
+        self._skipped = shortcut is Shortcut.DONE and self._place.drift.covers(self.source, self._unrestricted(job))
+        return self._skipped
+
+    def superseded(self, inputs: str) -> bool:
+        memory, newest = self._memory, self._place.sources.get(self.source)
+        if self._job is None or dig(newest, "metadata", "generation") != self._obj["metadata"]["generation"]:
+            return self._job is not None
+        if open_rollback_request(newest) not in ("", open_rollback_request(self._obj)):
+            return True
+        if not (causes := memory.take(LOOK)):
+            return False
+        self._looked |= causes
+        try:
+            with self._place.polls.since(memory.fresh_after) as poll:
+                known = (inputs, *(self._job.rollback.bad_inputs if self._job.rollback else ()))
+                return poll.inputs.digest(self._job.source, poll.inputs.fetch(self._job.source)) not in known
+        except AgentError:
+            return False
+
+    def drifted(self, among: Collection[Ref]) -> Collection[Ref]:
+        if self._job:
+            self._track(self._job)
+        return self._place.drift.take(self.source, among)
+
+    def repaired(self, change: Change) -> None:
+        place = self._place
+        pause = place.drift.note_repair(self.source, change.ref)
+        tell_repair(place.settings.targets.home, place.metrics, self._obj, change, pause)
+
+    def postponed(self, ref: Ref, until: datetime | None) -> None:
+        self._place.drift.postpone(
+            self.source, ref, (until - datetime.now(UTC)).total_seconds() + 0.05 if until else None
+        )
+
+    def newest_revision(self, source: Source) -> str:
+        with self._place.polls.since(time.monotonic() - 1) as poll:
+            return poll.inputs.fetch(source).revision
+
+    def behind(self, dependency: SourceId, revision: str) -> None:
+        obj = self._place.sources.get(dependency)
+        if (
+            not self._place.enqueue(dependency, Cause.TIMER)
+            and obj
+            and annotations(obj).get(SYNC_REQUESTED) != revision
+        ):
+            request_sync(self._place.settings.targets.home, obj, revision)  # It is another shard's.
+
+    def _track(self, job: Job) -> None:
+        self._place.drift.track(job.source, self._unrestricted(job), job.ledger.record.entries)
+
+    def _unrestricted(self, job: Job) -> Cluster:
+        return job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))
+
+    def _recall_failed_hook(self, job: Job) -> None:
+        """A restart is no reason to run a failed migration again."""
+        stalled, generation = condition(self._obj, "Stalled"), self._obj["metadata"]["generation"]
+        if (
+            not stalled.items()
+            >= {"status": "True", "reason": Reason.HOOK_FAILED, "observedGeneration": generation}.items()
+        ):
+            return
+        record, memory = job.ledger.record, self._memory
+        if record.release.name.startswith(job.inputs) or (record.rollback and job.inputs in record.rollback.bad_inputs):
+            memory.generation, memory.inputs = generation, job.inputs
+            memory.error = PermanentError(Reason.HOOK_FAILED, stalled["message"])

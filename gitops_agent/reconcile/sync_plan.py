@@ -1,0 +1,75 @@
+"""Works out all that a sync will do, and puts that on record before any of it is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gitops_agent.model.catalog import Catalog
+from gitops_agent.model.objects import GroupKind, Ref
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.plan.desired import desired_objects
+from gitops_agent.plan.intent import Intent
+from gitops_agent.reconcile.adoption import adopt
+from gitops_agent.reconcile.applying import refuse_invalid
+from gitops_agent.reconcile.certificates import Certificates
+from gitops_agent.reconcile.drift import with_drift_policy
+from gitops_agent.reconcile.hooks import Hooks
+from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.planning import plan_apply
+from gitops_agent.reconcile.pruning import note_rendered
+from gitops_agent.reconcile.rivals import refuse_rivals
+from gitops_agent.reconcile.rollback import (
+    without_obstacles,
+)
+from gitops_agent.reconcile.status import Status
+from gitops_agent.reconcile.survey import Survey, take_survey
+
+
+@dataclass(frozen=True)
+class SyncPlan:
+    snapshot: Snapshot
+    certificates: Certificates
+    rendered: frozenset[Ref]
+    survey: Survey
+    intents: Sequence[Intent]
+    hooks: Hooks
+
+
+def plan_sync(job: Job, status: Status, snapshot: Snapshot) -> SyncPlan:
+    """Raises for anything that is known to fail, so that one bad object changes nothing."""
+    certificates = Certificates(
+        job, desired_objects(snapshot.render.manifests, job.source, _catalog_for(job, snapshot))
+    )
+    rendered = frozenset(item.ref for item in certificates.desired)
+    hooks = Hooks(job, snapshot, rendered)
+    survey = take_survey(job, rendered)
+    intents = plan_apply(job, certificates.desired, survey, hooks.pending)
+    refuse_rivals(job, intents)
+    intents = [with_drift_policy(job, intent) for intent in without_obstacles(job, intents)]
+    job.compared = True
+    refuse_invalid(job, intents)
+    if adopt(job, status, snapshot, intents):
+        hooks = Hooks(job, snapshot, rendered)  # It counts as installed, so other hooks are due.
+    hooks.validate()
+    return SyncPlan(snapshot, certificates, rendered, survey, intents, hooks)
+
+
+def write_ahead(job: Job, status: Status, plan: SyncPlan) -> None:
+    """Objects are recorded before they are applied, so that a crash leaks none."""
+    job.check()
+    job.ledger.keep_snapshot(plan.snapshot)
+    job.applied_snapshot, job.ledger.record.rollback = job.ledger.snapshot_digest, job.rollback
+    plan.hooks.begin()
+    note_rendered(job, plan.intents)
+    announced = [intent.item.ref for intent in plan.intents if intent.writes]
+    job.ledger.announce(announced)
+    if (writes := bool(announced or plan.hooks.pending)) or job.rollback:
+        job.ledger.save()
+    status.applying(job, writes=writes)
+
+
+def _catalog_for(job: Job, snapshot: Snapshot) -> Catalog:
+    """A kind that seems unknown may have been installed since the cluster was last asked."""
+    catalog, kinds = job.cluster.catalog, {(m.obj["apiVersion"], m.obj["kind"]) for m in snapshot.render.manifests}
+    known = all(catalog.find(GroupKind("", kind), version) for version, kind in kinds)
+    return catalog if known else job.cluster.rediscover((datetime.now(UTC) - job.now).total_seconds())
