@@ -74,14 +74,14 @@ class Run:
     above: tuple[SourceId, ...] = ()
     """The parents whose teardown has led to this one."""
     observer: Observer = field(default_factory=Observer)
-    rolling_back: dict[SourceId, Rollback] = field(default_factory=dict)
-    """Rollbacks under way, which change what their Sources claim."""
-    status_changed: Callable[[Obj, Obj], None] = lambda _before, _after: None
     may_write: Callable[[SourceId], bool] = lambda _source: True
     elsewhere: Callable[[Obj], bool] = lambda _source: False
     """Whether a running agent looks after a Source, so that this run must not."""
     stop: threading.Event = field(default_factory=threading.Event)
     memo: Memo = field(default_factory=Memo)
+    rolling_back: dict[SourceId, Rollback] = field(default_factory=dict)
+    """Rollbacks under way, which change what their Sources claim."""
+    status_changed: Callable[[Obj, Obj], None] = lambda _before, _after: None
     foresight: Foresight = field(default_factory=Foresight)
     """Filled only in a preview."""
 
