@@ -1,10 +1,11 @@
 """The operations that the agent performs on objects of any kind."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from gitops_agent.cluster.discovery import Discovery
+from gitops_agent.cluster.refusals import ListExpired, NoSuchPath
 from gitops_agent.cluster.transport import JSON, Stream, Transport
 from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.catalog import Catalog, Resource
@@ -57,14 +58,18 @@ class Cluster:
         raise KindNotServed(404, f"the cluster does not serve {name}; {hint}")
 
     def get(self, ref: Ref, api_version: str | None = None, *, metadata_only: bool = False) -> Obj | None:
-        resource = self.resource(ref.group_kind, api_version)
-        try:
+        def read(resource: Resource) -> Obj:
             found = self.transport.request("GET", _path(resource, ref), accept=_METADATA if metadata_only else JSON)
+            return _typed(found, resource)
+
+        try:
+            return self._where_served(ref.group_kind, api_version, read)
+        except KindNotServed:
+            raise
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
-        return _typed(found, resource)
 
     def list(
         self,
@@ -90,13 +95,21 @@ class Cluster:
         metadata_only: bool = False,
         size: int = PAGE,
     ) -> Iterator[Obj]:
-        resource = self.resource(kind)
-        path = _path(resource, Ref(*kind, namespace, ""))
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(size)}
+
+        def read(resource: Resource) -> Obj:
+            path, asked = _path(resource, Ref(*kind, namespace, "")), {k: v for k, v in query.items() if v}
+            page = self.transport.request("GET", path, asked, accept=_METADATA_LIST if metadata_only else JSON)
+            return page | {"items": [_typed(item, resource) for item in page.get("items") or []]}
+
         while True:
-            asked = {key: value for key, value in query.items() if value}
-            answer = self.transport.request("GET", path, asked, accept=_METADATA_LIST if metadata_only else JSON)
-            yield answer | {"items": [_typed(item, resource) for item in answer.get("items") or []]}
+            try:
+                answer = self._where_served(kind, None, read)
+            except ListExpired as expired:
+                # The rest is newer than the start, but whatever existed all along is still listed once.
+                query["continue"] = expired.token
+                answer = read(self.resource(kind))
+            yield answer
             query["continue"] = answer.get("metadata", {}).get("continue", "")
             if not query["continue"]:
                 return
@@ -148,9 +161,12 @@ class Cluster:
         """The object, if it lingers. Raises a 409 if it is not the one with this UID and resource version."""
         preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
         body = {"propagationPolicy": propagation, "preconditions": preconditions, "dryRun": ["All"] if dry_run else []}
-        path = _path(self.resource(ref.group_kind), ref)
         try:
-            answer = self.transport.request("DELETE", path, body=body)
+            answer = self._where_served(
+                ref.group_kind, None, lambda resource: self.transport.request("DELETE", _path(resource, ref), body=body)
+            )
+        except KindNotServed:
+            raise
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -167,6 +183,16 @@ class Cluster:
             if error.status != 409:
                 raise
         return True
+
+    def _where_served(self, kind: GroupKind, api_version: str | None, ask: Callable[[Resource], Obj]) -> Obj:
+        """A version that is no longer served answers 404 too, though its objects live on under another."""
+        resource = self.resource(kind, api_version)
+        try:
+            return ask(resource)
+        except NoSuchPath:
+            if not self._discovery.still_serves(kind):
+                raise
+        return ask(self.resource(kind, api_version))
 
     def _path(self, obj: Obj) -> str:
         ref = Ref.of(obj)

@@ -4,14 +4,16 @@ import threading
 import time
 from collections.abc import Iterator
 
+from gitops_agent.cluster.refusals import NoSuchPath
 from gitops_agent.cluster.transport import JSON, Transport
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.catalog import Catalog, Resource
-from gitops_agent.model.objects import Obj
+from gitops_agent.model.objects import GroupKind, Obj
 
 _AGGREGATED = ",".join(
     [*(f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")), JSON]
 )
+_GONE_SECONDS = 1
 
 
 class Discovery:
@@ -22,6 +24,7 @@ class Discovery:
         self._lock = threading.Lock()
         self._known: tuple[Catalog, float] | None = None
         self._version = ""
+        self._gone: dict[GroupKind, float] = {}
 
     def catalog(self, older_than: float) -> Catalog:
         """Asks again if what is known was asked for more than this many seconds ago."""
@@ -32,7 +35,20 @@ class Discovery:
             if not self._known or self._known[1] < wanted:
                 asked = time.monotonic()
                 self._known, self._version = (_discover(self._transport), asked), ""
+                self._gone.clear()
             return self._known[0]
+
+    def still_serves(self, kind: GroupKind) -> bool:
+        """Asks again. A kind that has gone is not forgotten yet, so that its objects read as absent, not as unknown."""
+        with self._lock:
+            if (asked := time.monotonic()) < self._gone.get(kind, 0):
+                return False
+            catalog = _discover(self._transport)
+            if served := bool(catalog.find(kind)) or kind.group in catalog.unavailable:
+                self._known = (catalog, asked)
+            else:
+                self._gone[kind] = asked + _GONE_SECONDS
+            return served
 
     def version(self) -> str:
         self._version = version = self._version or self._transport.request("GET", "/version")["gitVersion"]
@@ -43,7 +59,10 @@ def _discover(transport: Transport) -> Catalog:
     resources: list[Resource] = []
     unavailable: list[str] = []
     for root in ("/api", "/apis"):
-        answer = transport.request("GET", root, accept=_AGGREGATED)
+        try:
+            answer = transport.request("GET", root, accept=_AGGREGATED)
+        except NoSuchPath:  # A gateway that has lost its route. Passed on as a 404, it would read as "no such object".
+            raise ApiError(502, f"{transport.server} does not answer like a Kubernetes API server") from None
         versions = _aggregated(answer) if "items" in answer else _one_by_one(transport, root, answer)
         for api_version, served in versions:
             if served is None:
@@ -54,11 +73,12 @@ def _discover(transport: Transport) -> Catalog:
 
 def _resource(api_version: str, kind: str, plural: str, namespaced: bool, listed: Obj) -> Resource:
     names = (listed.get("singularResource"), listed.get("singularName"), *(listed.get("shortNames") or ()))
-    return Resource(api_version, kind, plural, namespaced, frozenset(listed["verbs"] or ()), tuple(filter(None, names)))
+    verbs = frozenset(listed.get("verbs") or ())
+    return Resource(api_version, kind, plural, namespaced, verbs, tuple(filter(None, names)))
 
 
 def _aggregated(answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
-    for group in answer["items"]:
+    for group in answer["items"] or []:
         for version in group.get("versions") or []:
             api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip("/")
             served = [
@@ -71,10 +91,14 @@ def _aggregated(answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
 
 def _one_by_one(transport: Transport, root: str, answer: Obj) -> Iterator[tuple[str, list[Resource] | None]]:
     """For servers and proxies without aggregated discovery."""
-    grouped = [version["groupVersion"] for group in answer.get("groups") or [] for version in group["versions"]]
+    grouped = [
+        version["groupVersion"]
+        for group in answer.get("groups") or []
+        for version in sorted(group.get("versions") or [], key=lambda each: each != group.get("preferredVersion"))
+    ]
     for api_version in answer.get("versions") or grouped:
         try:
-            listed = transport.request("GET", f"{root}/{api_version}")["resources"]
+            listed = transport.request("GET", f"{root}/{api_version}").get("resources") or []
         except ApiError:
             yield api_version, None
             continue

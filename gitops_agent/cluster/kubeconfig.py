@@ -3,17 +3,24 @@
 import contextlib
 import logging
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, UsageError
-from gitops_agent.model.objects import dig
+from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.system.redaction import conceal
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_PERSONA = {
+    "as": "Impersonate-User",
+    "as-uid": "Impersonate-Uid",
+    "as-groups": "Impersonate-Group",
+    "as-user-extra": "Impersonate-Extra-",
+}
 _SELF_CONTAINED = {
     "cluster": (
         "server",
@@ -34,6 +41,24 @@ class Login:
     """The `kubernetes` library's, which refreshes the credentials."""
     namespace: str
     token_file: Path | None = None
+    persona: Obj = field(default_factory=dict)
+    """Whom the kubeconfig's user acts as, under the kubeconfig's own keys. The library ignores those."""
+    reload: Callable[[], "Login"] | None = None
+
+    def renewed(self) -> "Login":
+        """After a 401. The library runs a credential plugin again only at an expiry time that the plugin gave."""
+        with contextlib.suppress(AgentError):
+            if self.reload and (fresh := self.reload().configuration).host == self.configuration.host:
+                return replace(self, configuration=fresh)
+        return self
+
+    def impersonation(self) -> Iterator[tuple[str, str]]:
+        for key, header in _PERSONA.items():
+            given = self.persona.get(key) or []
+            named = given.items() if isinstance(given, dict) else [("", given)]
+            for name, values in named:
+                for value in values if isinstance(values, list) else [values]:
+                    yield header + quote(str(name), safe=""), str(value).encode().decode("latin-1")
 
     def authorization(self) -> dict[str, str]:
         # The library reads a kubeconfig's token file once, and a pod's only now and then.
@@ -126,6 +151,8 @@ def _from_files(files: list[Path], context: str | None) -> Login:
         configuration,
         dig(contexts[context], "context", "namespace") or "default",
         token_file and path.parent / token_file,
+        {key: value for key in _PERSONA if (value := dig(entry, "user", key))},
+        (lambda: _from_files(files, context)) if dig(entry, "user", "exec") else None,
     )
 
 

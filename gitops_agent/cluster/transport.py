@@ -3,10 +3,10 @@
 import base64
 import contextlib
 import copy
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode, urlsplit
@@ -16,19 +16,17 @@ import urllib3
 
 from gitops_agent import __version__
 from gitops_agent.cluster.kubeconfig import Login
-from gitops_agent.model.api_error import ApiError
+from gitops_agent.cluster.refusals import PAUSES, document, pause_after, refusal_in
+from gitops_agent.cluster.server_warnings import log_warnings
 from gitops_agent.model.errors import Reason, TemporaryError
-from gitops_agent.model.objects import Obj, dig
+from gitops_agent.model.objects import Obj
 from gitops_agent.system.redaction import conceal
 
 JSON = "application/json"
 
 # The server gives up on a request after a minute, and says why.
 _TIMEOUT = urllib3.Timeout(connect=10, read=70)
-_PAUSES = (0.05, 0.3, 1.0)
-_BUSY_ATTEMPTS = 10
 _CREDENTIALS_TTL = 30
-_STORAGE_HICCUP = re.compile(r"etcdserver:|rpc error:|storage is \(re\)initializing")
 
 
 class Transport:
@@ -45,14 +43,14 @@ class Transport:
         self._base = urlsplit(self.server).path if direct else self.server
         self._credentials = _Credentials(login)
         self._answered = threading.Event()
-        self._user = ""
+        self._login = login
         self.observe: Callable[[str, int], None] = lambda _method, _status: None
         """Told of each request. The status is 0 where there was no answer."""
 
     def acting_as(self, user: str) -> "Transport":
         """Shares this one's connections and credentials."""
         other = copy.copy(self)
-        other._user = user
+        other._login = replace(self._login, persona={"as": user}) if user else self._login
         return other
 
     def stream(self, path: str, query: Mapping[str, str], accept: str, silence: float) -> "Stream":
@@ -65,7 +63,7 @@ class Transport:
         if response.status >= 300:
             if response.status == 401:
                 self._credentials.expire()
-            raise self._refusal(response)
+            raise refusal_in(response, self.server)
         return Stream(response, self._unreachable)
 
     def request(
@@ -82,23 +80,29 @@ class Transport:
         url = self._base + path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
-        attempt = 0
+        attempt, renewed = 0, False
         while True:
             try:
                 response = self._send(method, url, data, headers)
             except urllib3.exceptions.HTTPError as error:
                 hopeless = isinstance(error, urllib3.exceptions.ReadTimeoutError) or not self._answered.is_set()
-                if hopeless or attempt >= len(_PAUSES):
+                if hopeless or attempt >= len(PAUSES):
                     raise self._unreachable(error) from None
-                pause = _PAUSES[attempt]
+                time.sleep(PAUSES[attempt])
             else:
                 self._answered.set()
                 if response.status < 300:
+                    if method != "GET" and (warnings := response.headers.get("Warning")):
+                        log_warnings(path, warnings)
                     return self._parse(response)
-                refusal = self._refusal(response)
-                if (pause := self._pause_after(refusal, response, attempt)) < 0:
+                if response.status == 401 and not renewed:
+                    self._credentials.expire()
+                    renewed = True
+                    continue
+                refusal = refusal_in(response, self.server)
+                if (wait := pause_after(refusal, response, attempt)) is None:
                     raise refusal
-            time.sleep(pause)
+                time.sleep(wait)
             attempt += 1
 
     def kubeconfig(self) -> bytes:
@@ -118,7 +122,7 @@ class Transport:
         }
         user = {
             "token": token if scheme.lower() == "bearer" else None,
-            "as": self._user,
+            **self._login.persona,
             "client-certificate-data": content(settings.cert_file),
             "client-key-data": content(settings.key_file),
         }
@@ -139,16 +143,15 @@ class Transport:
         timeout: urllib3.Timeout = _TIMEOUT,
         preload: bool = True,
     ) -> urllib3.BaseHTTPResponse:
-        headers = {**headers, **self._credentials.headers(), "User-Agent": f"gitops-agent/{__version__}"}
-        if self._user:
-            headers["Impersonate-User"] = self._user
+        sent = urllib3.HTTPHeaderDict({**headers, **self._credentials.headers()})
+        sent.extend([("User-Agent", f"gitops-agent/{__version__}"), *self._login.impersonation()])
         status = 0
         try:
             response = self._pool.urlopen(
                 method,
                 url,
                 body=data,
-                headers=headers,
+                headers=sent,
                 timeout=timeout,
                 retries=False,
                 redirect=False,
@@ -159,31 +162,10 @@ class Transport:
         finally:
             self.observe(method, status)
 
-    def _pause_after(self, refusal: ApiError, response: urllib3.BaseHTTPResponse, attempt: int) -> float:
-        """How long to wait before trying again; negative to give up."""
-        if refusal.status == 401 and attempt == 0:
-            self._credentials.expire()
-            return 0
-        if refusal.status == 429 and attempt < _BUSY_ATTEMPTS:
-            asked = response.headers.get("Retry-After", "")
-            return min(int(asked), 10) if asked.isdigit() else 1
-        passing = refusal.status in (502, 503, 504) or (
-            refusal.status == 500 and _STORAGE_HICCUP.search(refusal.message)
-        )
-        return _PAUSES[attempt] if passing and attempt < len(_PAUSES) else -1
-
     def _parse(self, response: urllib3.BaseHTTPResponse) -> Obj:
-        if (body := _json(response)) is None:
+        if (body := document(response)) is None:
             raise TemporaryError(Reason.CLUSTER_ERROR, f"{self.server} does not answer like a Kubernetes API server")
         return body
-
-    def _refusal(self, response: urllib3.BaseHTTPResponse) -> ApiError:
-        if response.status == 401:
-            return ApiError(401, f"the cluster at {self.server} does not accept these credentials; log in again")
-        body = _json(response) or {}
-        causes = dig(body, "details", "causes", default=[]) if response.status == 422 else []
-        message = body.get("message") or f"{self.server} answered {response.status} {response.reason}"
-        return ApiError(response.status, message, [(c.get("field", ""), c.get("message", "")) for c in causes])
 
     def _unreachable(self, error: Exception) -> TemporaryError:
         cause = error.__cause__ or error
@@ -228,21 +210,16 @@ class _Credentials:
         self._lock = threading.Lock()
         self._headers: dict[str, str] = {}
         self._until = 0.0
+        self._refused = False
 
     def headers(self) -> dict[str, str]:
         with self._lock:
+            if self._refused:
+                self._login, self._refused, self._until = self._login.renewed(), False, 0
             if time.monotonic() >= self._until:
                 self._headers = self._login.authorization()
                 self._until = time.monotonic() + _CREDENTIALS_TTL
             return self._headers
 
     def expire(self) -> None:
-        self._until = 0
-
-
-def _json(response: urllib3.BaseHTTPResponse) -> Obj | None:
-    try:
-        body = orjson.loads(response.data)
-    except orjson.JSONDecodeError:
-        return None
-    return body if isinstance(body, dict) else None
+        self._refused = True

@@ -73,7 +73,7 @@ class Watch:
         if not self._version:
             pages = list(cluster.pages(kind, self._namespace, labels=self._labels, metadata_only=self._metadata_only))
             self._listed([obj for page in pages for obj in page["items"]])
-            self._version = pages[-1]["metadata"]["resourceVersion"]
+            self._version = pages[0]["metadata"]["resourceVersion"]  # Later pages may be newer.
             del pages
         query = {"labelSelector": self._labels, "resourceVersion": self._version, "timeoutSeconds": str(self._renew)}
         silence = self._renew + 5
