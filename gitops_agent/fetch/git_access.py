@@ -45,6 +45,7 @@ def local_access(job: Job) -> Access:
     """For a command that stays in the mirror."""
     if job.own_logins:
         env = {name: value for name, value in os.environ.items() if _USERS_OWN.match(name)}
+        env["LANGUAGE"] = "C"  # Some failures can be told apart only by their words.
     else:
         env = process.clean_environment(_NO_CONFIGURATION)
     return Access(env | _NO_PROMPTS | {"GIT_ALLOW_PROTOCOL": "http:https:ssh:git" + ":file" * job.allow_local})

@@ -40,6 +40,7 @@ _ADVICE = {
         "its certificate is not trusted, or is for another name; put its CA in the ca.crt of spec.secretRef"
     ),
     r"returned error: 30\d": "it redirects, which a bearerToken or client certificate may not; give the final URL",
+    r"returned error: (429|5\d\d)": "the server is busy or failing (it answered 429 or 5xx); try again later",
 }
 _STDERR_KEPT = 16 * 1024
 

@@ -21,6 +21,7 @@ from gitops_agent.model.versions import VersionRange, is_exact
 from gitops_agent.system.archives import TreeWriter, is_tar
 
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+_DEEPEST_INDEX = 5
 _TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
 
 
@@ -97,12 +98,17 @@ def pull(job: Job, registry: Registry, digest: str, media_type: str | None = Non
 
 
 def _image(registry: Registry, digest: str, subject: str) -> Manifest:
+    """An index may list another index."""
     manifest = registry.manifest(digest)
-    if len(variants := manifest.variants()) > 1:
+    for _ in range(_DEEPEST_INDEX):
+        if len(variants := manifest.variants()) != 1:
+            break
+        manifest = registry.manifest(variants[0].digest)
+    if len(variants) > 1:
         choices = ", ".join(variant.digest for variant in variants[:3])
         message = f"{subject} is an index of {len(variants)} manifests; set spec.oci.digest to one, such as {choices}"
         raise PermanentError(Reason.FETCH_FAILED, message)
-    return registry.manifest(variants[0].digest) if variants else manifest
+    return manifest
 
 
 def _place(tree: TreeWriter, layer: Descriptor, file: IO[bytes], *, alone: bool) -> bool:

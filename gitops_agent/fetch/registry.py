@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from requests.utils import parse_header_links
 
 from gitops_agent.fetch.address import Address, Login, invalid
+from gitops_agent.fetch.challenge import bearer_challenge
 from gitops_agent.fetch.docker_config import REFRESH_TOKEN, login_for, users_login
 from gitops_agent.fetch.http import Download, Http, Reply, check_digest, follow
 from gitops_agent.fetch.job import Job
@@ -17,12 +18,13 @@ from gitops_agent.fetch.missing import not_found
 from gitops_agent.fetch.oci_manifest import DIGEST, MANIFEST_TYPES, Descriptor, Manifest
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
 from gitops_agent.model.versions import newest_first
+from gitops_agent.system.redaction import redact
 
 _Document = TypeVar("_Document", bound=BaseModel)
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
-_PARAMETER = re.compile(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))')
 _ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
 _MOST_PAGES = 10_000
+_LONGEST_REASON = 300
 
 
 class _Tags(BaseModel):
@@ -32,6 +34,15 @@ class _Tags(BaseModel):
 class _Token(BaseModel):
     token: str | None = None
     access_token: str | None = None
+
+
+class _Error(BaseModel):
+    code: str
+    message: str | None = None
+
+
+class _Errors(BaseModel):
+    errors: list[_Error]
 
 
 class Registry:
@@ -62,7 +73,7 @@ class Registry:
     def download(self, layer: Descriptor, file: IO[bytes]) -> None:
         reply = self._request(f"blobs/{layer.digest}", into=Download(file))
         if reply.status != 200:
-            raise reply.failure(f"a layer of {self.remote}", "push the artifact again")
+            raise self._failure(reply, f"a layer of {self.remote}", "push the artifact again")
         check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
         file.seek(0)
 
@@ -70,7 +81,7 @@ class Registry:
         """A small layer."""
         reply = self._request(f"blobs/{layer.digest}")
         if reply.status != 200:
-            raise reply.failure(f"a layer of {self.remote}", "push it again")
+            raise self._failure(reply, f"a layer of {self.remote}", "push it again")
         check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
         return reply.body
 
@@ -118,7 +129,7 @@ class Registry:
         reply = self._request(f"manifests/{tag}", method="HEAD")
         if reply.status == 200 and re.fullmatch(DIGEST, digest := reply.headers.get("Docker-Content-Digest", "")):
             return digest
-        if reply.status in (200, 405, 501):  # The header is optional.
+        if reply.status in (200, 403, 405, 412, 501):  # The header is optional, and only a body says why not.
             reply = self._request(f"manifests/{tag}")
         if reply.status == 404:
             return None
@@ -142,28 +153,32 @@ class Registry:
             return self._http.request(address, _ACCEPT, method=method, authorization=login, into=into)
 
         reply = send()
-        # Only the registry itself may say where the login goes.
-        if reply.status == 401 and own and reply.address.origin == self._api.origin:
-            self._authorization = self._answer(reply.headers.get("WWW-Authenticate", ""))
-            if self._authorization:
-                return send()
+        if reply.status != 401:
+            return reply
+        asked = bearer_challenge(reply.headers.get("WWW-Authenticate", ""))
+        if own and reply.address.origin == self._api.origin:
+            self._authorization = self._answer(asked, self._login(), self._api)
+            return send() if self._authorization else reply
+        # Only the registry itself may say where the login goes. One that it redirects to is asked anonymously.
+        if token := self._answer(asked, None, reply.address):
+            return self._http.request(reply.address, _ACCEPT, method=method, authorization=token, into=into)
         return reply
 
-    def _answer(self, challenge: str) -> str:
-        scheme, _, rest = challenge.partition(" ")
-        asked = {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(rest)}
-        login = self._login()
-        if scheme.lower() != "bearer" or "realm" not in asked or (login and login.bearer):
+    def _answer(self, asked: dict[str, str], login: Login | None, asker: Address) -> str:
+        if "realm" not in asked or (login and login.bearer):
             return login.header if login else ""
-        query = {"scope": f"repository:{self._name}:pull"} | {key: asked[key] for key in asked.keys() & {"service"}}
-        realm = follow(self._api, asked["realm"])
-        if (self._api.scheme, realm.scheme) == ("https", "http"):
+        # Behind a proxy or an alias, the token service knows the repository by another name.
+        scopes = asked.get("scope", "").split() or [f"repository:{self._name}:pull"]
+        service = {key: asked[key] for key in asked.keys() & {"service"}}
+        realm = follow(asker, asked["realm"])
+        if (asker.scheme, realm.scheme) == ("https", "http"):
             raise TemporaryError(Reason.FETCH_FAILED, f"{self.remote} gives tokens over plain HTTP, which is refused")
         if login and login.username == REFRESH_TOKEN:
             grant = {"grant_type": "refresh_token", "refresh_token": login.password, "client_id": "gitops-agent"}
-            reply = self._http.request(realm, method="POST", form=query | grant)
+            reply = self._http.request(realm, method="POST", form={"scope": " ".join(scopes)} | service | grant)
         else:
-            realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + urlencode(query))
+            query = urlencode({"scope": scopes} | service, doseq=True)
+            realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + query)
             reply = self._http.request(realm, authorization=login.header if login else "")
         answer = self._read(reply, _Token)
         token = answer.token or answer.access_token or ""
@@ -176,9 +191,22 @@ class Registry:
             return login
         return job.once(("docker", host, self._name), lambda: users_login(host, self._name, job.deadline.left()))
 
+    def _failure(self, reply: Reply, subject: object, advice: str) -> AgentError:
+        """With the registry's own reason, such as a quota or a policy, if it gave one."""
+        error = reply.failure(subject, advice)
+        try:
+            said = _Errors.model_validate_json(reply.body).errors[0]
+        except (ValidationError, IndexError):
+            return error
+        words = f"{said.code}: {said.message}" if said.message else said.code
+        if token := self._authorization.partition(" ")[2]:
+            words = words.replace(token, "***")
+        words = "".join(c if c.isprintable() else " " for c in redact(words)[:_LONGEST_REASON])
+        return TemporaryError(error.reason, f"{error.message}. The registry says {words}")
+
     def _read(self, reply: Reply, document: type[_Document]) -> _Document:
         if reply.status != 200:
-            raise reply.failure(self.remote, "check the URL and spec.insecure")
+            raise self._failure(reply, self.remote, "check the URL and spec.insecure")
         try:
             return document.model_validate_json(reply.body)
         except ValidationError:

@@ -100,6 +100,38 @@ def test_a_token_is_fetched_and_stays_with_the_registry(push, registry_host, nam
     assert [request.headers["Authorization"] for request in storage.seen] == [None]
 
 
+@pytest.mark.parametrize("redirected", [False, True])
+def test_an_alias_gets_a_token_for_the_scope_that_is_asked_for(push, registry_host, name, front, fetch, redirected):
+    push("latest", "b.yaml")
+    tokens = front(registry_host, lambda request: (200, {}, b'{"token": "t0ken"}'))
+    challenge = f'Basic realm="x", Bearer realm="{tokens.url}/token", scope="repository:real:pull"'
+
+    def guard(request):
+        let_in = request.headers["Authorization"] == "Bearer t0ken"
+        return None if let_in else (401, {"WWW-Authenticate": challenge}, b"")
+
+    real = front(registry_host, guard)
+    alias = front(registry_host, lambda request: (307, {"Location": real.url + request.path}, b""))
+    fetch(**at((alias if redirected else real).host, name), secret={"username": "me", "password": "hunter22"})
+    asked = {(request.path, "Authorization" in request.headers) for request in tokens.seen}
+    assert asked == {("/token?scope=repository%3Areal%3Apull", not redirected)}
+    assert {request.headers["Authorization"] for request in real.seen} == {None, "Bearer t0ken"}
+
+
+def test_an_index_of_an_index_is_followed(push, tool, registry_host, name, fetch, tree):
+    push("a", "b.yaml")
+    place = f"{registry_host}/{name}"
+    for index, listed in ("ba", "cb"):
+        tool("crane", "index", "append", "--flatten=false", "-t", f"{place}:{index}", "-m", f"{place}:{listed}")
+    assert tree(fetch(**at(registry_host, name, tag="c")).root) == {"b.yaml": "b"}
+
+
+def test_the_registrys_own_reason_is_passed_on(registry_host, name, front, failure):
+    body = json.dumps({"errors": [{"code": "DENIED", "message": "the quota\nis spent"}]}).encode()
+    proxy = front(registry_host, lambda request: (403, {}, body))
+    assert failure(**at(proxy.host, name)).endswith("The registry says DENIED: the quota is spent")
+
+
 @pytest.mark.parametrize("part", ["/blobs/", "/manifests/sha256"])
 def test_altered_content_is_refused(push, registry_host, name, front, failure, part):
     push("latest", "b.yaml")
