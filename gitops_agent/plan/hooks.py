@@ -64,7 +64,7 @@ def hooks_for(
     """In the order in which they run."""
     chosen = [manifest for manifest in manifests if event in _events(manifest.obj) and not _is_source(manifest.obj)]
     hooks = [_hook(manifest, f"{release}/{event}/{n}", source, catalog) for n, manifest in enumerate(chosen)]
-    # Helm goes by name alone, which can start a Job before the account that it needs.
+    # Helm goes by name before kind, which can start a Job before the account that it needs.
     return sorted(hooks, key=lambda hook: (hook.weight, rank(hook.item.ref), hook.item.ref.name))
 
 
@@ -91,8 +91,11 @@ def objection_to(live: Obj, source: Owner) -> str:
 def progress(live: Obj) -> Health:
     """Unlike an ordinary object, a hook that is suspended or merely ready has not done its work."""
     health = judge(live | {"metadata": {"name": live["metadata"]["name"]}})
-    done = dig(live, "status", "phase") == "Succeeded" if live["kind"] == "Pod" else not dig(live, "spec", "suspend")
-    return waiting("it has not finished") if health == HEALTHY and not done else health
+    if live["kind"] == "Pod":  # A container that crashes may be restarted, and then succeed.
+        ended = dig(live, "status", "phase") in ("Succeeded", "Failed")
+    else:
+        ended = health != HEALTHY or not dig(live, "spec", "suspend")
+    return health if ended else waiting(health.message or "it has not finished")
 
 
 def _is_source(obj: Obj) -> bool:
@@ -101,7 +104,7 @@ def _is_source(obj: Obj) -> bool:
 
 
 def _words(obj: Obj, key: str) -> list[str]:
-    return [word for word in annotations(obj).get(key, "").lower().replace(" ", "").split(",") if word]
+    return [word for word in re.sub(r"\s", "", annotations(obj).get(key, "")).lower().split(",") if word]
 
 
 def _events(obj: Obj) -> set[str]:
@@ -121,6 +124,6 @@ def _hook(manifest: Manifest, occasion: str, source: Source, catalog: Catalog) -
     }
     body = request_body(item) | {"metadata": item.obj["metadata"] | own}
     weights = (annotations(given).get(key, "").strip() for key in (ARGO_WAVE, f"{_HELM}-weight"))
-    weight = next((int(text) for text in weights if re.fullmatch(r"[-+]?[0-9]{1,9}", text)), item.markers.wave or 0)
+    weight = next((int(text) for text in weights if re.fullmatch(r"[-+]?[0-9]{1,19}", text)), item.markers.wave or 0)
     policies = _words(given, f"{_ARGO}-delete-policy") or _words(given, f"{_HELM}-delete-policy")
     return Hook(item, body, run, weight, frozenset(p.replace("-", "") for p in policies or ["beforehookcreation"]))

@@ -125,7 +125,9 @@ class Hooks:
         try:
             for hook in hooks:
                 # What a Job needs is put back on a second attempt, but a Job that succeeded does not run again.
-                if hook.run not in done and (live := self._start(event, hook)):
+                if hook.run in done:
+                    made += self._left_over(hook)
+                elif live := self._start(event, hook):
                     made.append((hook, live))
                     if hook.runs:
                         self._finish(event, hook, live)
@@ -143,6 +145,11 @@ class Hooks:
         if whole:
             done.append(event)
             job.ledger.save()
+
+    def _left_over(self, hook: Hook) -> list[tuple[Hook, Obj]]:
+        """What an attempt that was cut short did not get to clean up."""
+        live = self._job.cluster.get(hook.item.ref) if "hooksucceeded" in hook.policies else None
+        return [(hook, live)] if live and annotations(live).get(HOOK_RUN) == hook.run else []
 
     def _start(self, event: Event, hook: Hook) -> Obj | None:
         """None if there is nothing to do."""

@@ -1,3 +1,5 @@
+from gitops_agent.plan.health import waiting
+from gitops_agent.plan.hooks import progress
 from tests.support import objects as o
 from tests.support.processes import eventually
 
@@ -71,14 +73,22 @@ def test_a_failed_hook_stops_the_sync_and_says_why_and_only_it_runs_again(world)
 
 
 def test_a_hook_that_outlasts_the_sync_is_waited_for_again_not_restarted(world):
-    result = world.deploy(APP, o.job("slow", running=True, **helm("pre-install")), timeout="2s", code=1)
+    quick = o.job("quick", **helm("pre-install\n", "-10000000000", "hook-failed,\nhook-succeeded\n"))
+    result = world.deploy(APP, quick, o.job("slow", running=True, **helm("pre-install")), timeout="2s", code=1)
     assert "has not finished after 2s" in result.message
     uid = world.uid("Job/slow")
-    (pod,) = eventually(lambda: world.list("Pod"))
+    assert world.exists("Job/quick")
+    (pod,) = eventually(lambda: world.list("Pod", "app=slow"))
     world.patch(f"Pod/{pod['metadata']['name']}", {"metadata": {"annotations": None}})
     world.source()
     assert world.sync().actions == {"ConfigMap/app": "created"}
-    assert world.uid("Job/slow") == uid
+    assert world.uid("Job/slow") == uid and not world.exists("Job/quick")
+
+
+def test_a_pod_that_is_restarted_after_a_crash_has_not_failed_yet():
+    crashed = {"phase": "Running", "containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}
+    assert progress(o.obj("Pod", "migrate", status=crashed)) == waiting("it keeps crashing")
+    assert progress(o.obj("Pod", "migrate", status={"phase": "Failed"})).state == "failed"
 
 
 def test_an_invalid_object_or_late_hook_keeps_the_early_hooks_from_running(world):
