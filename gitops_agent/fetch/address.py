@@ -11,8 +11,9 @@ from gitops_agent.system.redaction import conceal
 
 _PORTS = {"http": 80, "https": 443, "ssh": 22, "git": 9418, "oci": 443}
 _SCHEMES = {"git+ssh": "ssh", "ssh+git": "ssh"}
+_LONGEST = 16_384
 _SCP = re.compile(r"(?:(\w[^/:]*)@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\]):(?![:-])(.+)")
-_HOST = re.compile(r"\w[\w.-]*|[0-9a-f:]*:[0-9a-f:.]*")
+_HOST = re.compile(r"\w[\w.-]*|[0-9a-f]*:[0-9a-f:.]*")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def parse_address(text: str, name: str) -> Address:
     text = text.strip()
     if text.startswith("-") or not text.isprintable() or not text:
         raise invalid(name, "must not be blank, start with a dash or contain control characters")
+    if len(text) > _LONGEST:
+        raise invalid(name, f"is longer than {_LONGEST:,} characters")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", text):
         try:
             return _parse_url(text)

@@ -17,7 +17,7 @@ _CHUNK = 64 * 1024
 
 
 def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
-    files: list[tuple[bytes, str]] = []
+    files: list[tuple[bytes, bytes]] = []
     with job.scratch() as wanted:
         with git.stream("ls-tree", "-r", "-t", "-z", "--full-tree", commit) as out:
             for count, record in enumerate(records(out), 1):
@@ -27,13 +27,14 @@ def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
                 if mode == _SUBMODULE:
                     tree.file(f"{os.fsdecode(path)}/{UNFETCHED}", io.BytesIO(), 0)
                 elif mode != _FOLDER:
-                    files.append((mode, os.fsdecode(path)))
+                    tree.check_name(os.fsdecode(path))
+                    files.append((mode, path))
                     wanted.write(blob + b"\n")
         wanted.write(f"{commit}\n".encode())  # Last, so that its caption takes no process of its own.
         wanted.seek(0)
         with git.stream("cat-file", "--batch", "--buffer", stdin=wanted) as out:
-            for mode, name in files:
-                _write(tree, out, mode, name)
+            for mode, path in files:
+                _write(tree, out, mode, os.fsdecode(path))
             out.readline()
             keep_caption(tree.root, caption_of_commit(out.read(_CHUNK)))
             while out.read(_CHUNK):
@@ -41,9 +42,10 @@ def export(job: Job, git: GitCommand, commit: str, tree: TreeWriter) -> None:
 
 
 def records(out: IO[bytes]) -> Iterator[bytes]:
+    """One that is far longer than any path is cut short."""
     rest = b""
     while chunk := out.read(_CHUNK):
-        *whole, rest = (rest + chunk).split(b"\0")
+        *whole, rest = (rest[:_CHUNK] + chunk).split(b"\0")
         yield from whole
 
 

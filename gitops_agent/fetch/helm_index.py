@@ -13,6 +13,8 @@ _STARTS = (MappingStartEvent, SequenceStartEvent)
 _ENDS = (MappingEndEvent, SequenceEndEvent)
 _NULLS = ("null", "Null", "NULL", "~")
 _DEEPEST = 200
+_ENTRY_SIZE = 256
+_MOST_KEPT = 400 * 1024 * 1024
 
 
 def read_index(file: IO[bytes], tick: Callable[[], object]) -> Index:
@@ -26,6 +28,7 @@ def read_index(file: IO[bytes], tick: Callable[[], object]) -> Index:
         index = {}
         for chart, entries in events.pairs(value):
             versions = index.setdefault(chart, {})
+            events.keep(chart)
             for entry in events.items(entries):
                 _add(versions, events, entry)
     if index is None:
@@ -37,12 +40,15 @@ def _add(versions: dict[str, list[str]], events: "_Events", entry: Any) -> None:
     fields: dict[str, str] = {}
     for key, value in events.pairs(entry):
         if key == "urls":
-            fields[key] = next(filter(None, [events.text(url) for url in events.items(value)]), "")
+            fields[key] = ""
+            for url in map(events.text, events.items(value)):
+                fields[key] = fields[key] or url
         elif key in ("version", "digest", "removed"):
             fields[key] = events.text(value)
         else:
             events.skip(value)
     if fields.get("version") and fields.get("urls") and fields.get("removed") != "true":
+        events.keep(*fields.values())
         versions.setdefault(fields["version"], [fields["urls"], fields.get("digest", "")])
 
 
@@ -53,6 +59,13 @@ class _Events:
         self._file, self._tick = file, tick
         self._next: Callable[[], Any] = CParser(self).get_event
         self._anchors: dict[str, str] = {}
+        self._kept = 0
+
+    def keep(self, *texts: str) -> None:
+        """Tiny entries, and aliases of long texts, take far more memory than room in the file."""
+        self._kept += _ENTRY_SIZE + sum(map(len, texts))
+        if self._kept > _MOST_KEPT and self._kept > 2 * self._file.tell():
+            raise ValueError("it has more entries than fit in memory")
 
     def read(self, size: int = -1) -> bytes:
         self._tick()
@@ -92,6 +105,7 @@ class _Events:
             if kind is ScalarEvent:
                 if event.anchor:
                     self._anchors[event.anchor] = event.value
+                    self.keep(event.anchor, event.value)
             elif kind in _STARTS:
                 if (depth := depth + 1) > _DEEPEST:
                     raise ValueError("it is nested too deeply")

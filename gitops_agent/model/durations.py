@@ -4,19 +4,21 @@ import re
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h)"
+# Clocks and timers overflow at 292 years.
+_FOREVER = 100 * 365 * 24 * 3600.0
 PATTERN = f"^({_PART})+$"
 
 
 def parse_duration(text: str) -> float:
-    """The duration in seconds."""
+    """The duration in seconds, and at most 100 years."""
     if not re.fullmatch(PATTERN, text):
         raise ValueError("must be a duration such as 30s, 5m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+    return min(sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text)), _FOREVER)
 
 
 def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds, 1), 60)
     hours, minutes = divmod(int(minutes), 60)
     return (
-        "".join(f"{amount:.3g}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount) or "0s"
+        "".join(f"{amount:g}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount) or "0s"
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gitops_agent.model.errors import PermanentError, Reason
 
 MIB = 1024 * 1024
+_BYTES_A_NODE = 24
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Limits:
     def check(self, field: str, amount: int, subject: str) -> None:
         if amount > getattr(self, field):
             raise self.exceeded(field, subject)
+
+    def check_total_nodes(self, nodes: int, subject: str) -> None:
+        """Tiny values take many times their text in memory, so the size of a render also bounds their number."""
+        if nodes > self.max_yaml_nodes and nodes * _BYTES_A_NODE > self.max_render_size:
+            raise self.exceeded("max_render_size", f"{subject}, at {_BYTES_A_NODE} bytes for each key and value,")
 
     def exceeded(self, field: str, subject: str) -> PermanentError:
         limit = getattr(self, field)

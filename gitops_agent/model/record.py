@@ -9,6 +9,7 @@ import orjson
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.rollback import Rollback
+from gitops_agent.model.shapes import checked, ref_rows, rows, texts, typed
 from gitops_agent.model.source import SourceId
 
 _VERSION = 1
@@ -99,19 +100,22 @@ class Record:
         try:
             stored = open_versioned(data, _VERSION, "record")
             return cls(
-                entries={Ref(*row[:4]): Entry(*row[4:]) for row in stored["objects"]},
-                holds={Ref(*row[:4]): Hold(*row[4:]) for row in stored["holds"]},
-                heirs={Ref(*row[:4]): tuple(SourceId(*heir) for heir in row[4]) for row in stored["heirs"]},
-                kept={Ref(*row[:4]): row[4] for row in stored["kept"]},
-                hold_serial=int(stored["holdSerial"]),
-                snapshots=list(stored["snapshots"]),
-                healthy_snapshot=stored["healthySnapshot"],
-                size=int(stored["size"]),
-                path=stored["path"],
-                release=Release(*stored["release"]),
-                salt=stored["salt"],
-                adopted={Ref(*row) for row in stored.get("adopted", ())},
-                rollback=Rollback(**stored["rollback"]) if "rollback" in stored else None,
+                entries={ref: Entry(*row) for ref, row in ref_rows(stored["objects"], str, str)},
+                holds={ref: Hold(*row) for ref, row in ref_rows(stored["holds"], str, int, str, bool)},
+                heirs={
+                    ref: tuple(SourceId(*heir) for heir in rows(heirs, str, str))
+                    for ref, (heirs,) in ref_rows(stored["heirs"], list)
+                },
+                kept={ref: marker for ref, (marker,) in ref_rows(stored["kept"], str)},
+                hold_serial=typed(stored["holdSerial"], int),
+                snapshots=texts(stored["snapshots"]),
+                healthy_snapshot=typed(stored["healthySnapshot"], str),
+                size=typed(stored["size"], int),
+                path=typed(stored["path"], str),
+                release=checked(Release(*typed(stored["release"], list))),
+                salt=typed(stored["salt"], str),
+                adopted={ref for ref, _ in ref_rows(stored.get("adopted", []))},
+                rollback=checked(Rollback(**stored["rollback"])) if "rollback" in stored else None,
             )
         except (ValueError, KeyError, TypeError, IndexError):
             return None
@@ -119,7 +123,7 @@ class Record:
 
 def open_versioned(data: bytes, newest: int, what: str) -> Obj:
     stored: Obj = orjson.loads(data)
-    if stored["version"] > newest:
+    if typed(stored["version"], int) > newest:
         message = f"a newer gitops-agent wrote this Source's {what} (format {stored['version']}); upgrade this one"
         raise PermanentError(Reason.CLUSTER_ERROR, message)
     return stored

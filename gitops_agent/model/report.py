@@ -4,8 +4,8 @@ import orjson
 
 from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason
-from gitops_agent.model.objects import Ref
 from gitops_agent.model.record import open_versioned
+from gitops_agent.model.shapes import ref_rows, texts, typed
 from gitops_agent.model.source import SourceId
 
 REPORT = "report"
@@ -13,20 +13,21 @@ _VERSION = 1
 
 
 def encode_report(request: str, outcome: Outcome) -> bytes:
-    texts = {part: getattr(outcome, part) for part in ("revision", "message", "warnings", "notices", "hooks")}
+    parts = {part: getattr(outcome, part) for part in ("revision", "message", "warnings", "notices", "hooks")}
     changes = [[*change.ref, change.action, change.note] for change in outcome.changes]
     reason = outcome.error and outcome.error.reason
-    return orjson.dumps({"version": _VERSION, "request": request, "reason": reason, "changes": changes, **texts})
+    return orjson.dumps({"version": _VERSION, "request": request, "reason": reason, "changes": changes, **parts})
 
 
 def decode_report(data: bytes, request: str, source: SourceId) -> Outcome | None:
     """None for the report of another request, or one that is damaged."""
     try:
         stored = open_versioned(data, _VERSION, "report")
-        changes = tuple(Change(Ref(*row[:4]), Action(row[4]), row[5]) for row in stored["changes"])
-        error = AgentError(Reason(stored["reason"]), stored["message"]) if stored["reason"] else None
-        warnings, notices, hooks = (tuple(stored[part]) for part in ("warnings", "notices", "hooks"))
-        outcome = Outcome(source, stored["revision"], changes, stored["message"], error, warnings, notices, hooks)
+        changes = tuple(Change(ref, Action(row[0]), row[1]) for ref, row in ref_rows(stored["changes"], str, str))
+        revision, message = typed(stored["revision"], str), typed(stored["message"], str)
+        error = AgentError(Reason(stored["reason"]), message) if stored["reason"] is not None else None
+        warnings, notices, hooks = (tuple(texts(stored[part])) for part in ("warnings", "notices", "hooks"))
+        outcome = Outcome(source, revision, changes, message, error, warnings, notices, hooks)
         return outcome if stored["request"] == request else None
     except (ValueError, KeyError, TypeError, IndexError):
         return None

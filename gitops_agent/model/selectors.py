@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gitops_agent.model.errors import UsageError
 
@@ -36,7 +37,8 @@ class Selector:
 
     @classmethod
     def parse(cls, text: str) -> "Selector":
-        parts = re.split(r",(?![^()]*\))", text) if text.strip() else []
+        commas = [mark.start() for mark in re.finditer(r"\([^()]*\)|,", text) if mark[0] == ","]
+        parts = [text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)])] if text.strip() else []
         return cls(tuple(sorted({_term(part.strip()) for part in parts})))
 
     def matches(self, labels: Mapping[str, str]) -> bool:

@@ -6,7 +6,9 @@ from secrets import token_hex
 import orjson
 
 from gitops_agent.model.content import Capabilities, Manifest, Render
+from gitops_agent.model.objects import dig
 from gitops_agent.model.record import open_versioned
+from gitops_agent.model.shapes import rows, texts, typed
 
 _VERSION = 1
 
@@ -51,20 +53,30 @@ class Snapshot:
         """None for data that is damaged."""
         try:
             stored = open_versioned(data, _VERSION, "snapshot")
-            manifests, hooks = (
-                tuple(Manifest(obj, origin) for origin, obj in stored[part]) for part in ("manifests", "hooks")
-            )
-            asked = stored["capabilities"]
-            capabilities = asked and Capabilities(asked["kubeVersion"], frozenset(asked["apis"]))
+            capabilities = None
+            if (asked := stored["capabilities"]) is not None:
+                capabilities = Capabilities(typed(asked["kubeVersion"], str), frozenset(texts(asked["apis"])))
+            manifests, foreign = _manifests(stored["manifests"]), _manifests(stored.get("foreign", []))
             return cls(
-                stored["inputs"],
-                stored["release"],
-                Render(manifests, hooks, foreign=tuple(Manifest(obj, at) for at, obj in stored.get("foreign", ()))),
+                typed(stored["inputs"], str),
+                typed(stored["release"], str),
+                Render(manifests, _manifests(stored["hooks"], named=False), foreign=foreign),
                 capabilities,
-                stored["isUpgrade"],
-                tuple(stored["secrets"]),
-                stored["salt"],
-                stored.get("namespace", ""),
+                typed(stored["isUpgrade"], bool),
+                tuple(texts(stored["secrets"])),
+                typed(stored["salt"], str),
+                typed(stored.get("namespace", ""), str),
             )
         except (ValueError, KeyError, TypeError):
             return None
+
+
+def _manifests(stored: object, *, named: bool = True) -> tuple[Manifest, ...]:
+    manifests = tuple(Manifest(obj, origin) for origin, obj in rows(stored, str, dict))
+    for obj in (manifest.obj for manifest in manifests):
+        meta = typed(obj["metadata"], dict)
+        name = meta["name"] if named else meta.get("name") or meta["generateName"]
+        texts([obj["apiVersion"], obj["kind"], name, dig(meta, "namespace", default="")])
+        for part in ("labels", "annotations"):
+            texts([each for each in typed(dig(meta, part, default={}), dict).values() if each is not None])
+    return manifests

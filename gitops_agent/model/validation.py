@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,6 +14,7 @@ from gitops_agent.model.errors import PermanentError, Reason, listing
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.source import API_VERSION, Source, SourceId, SourceSpec
 
+_MOST_SHOWN = 50
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 _META_FIELDS = (
@@ -34,13 +37,16 @@ _EXPECTED = {
 
 def parse_source(obj: Obj) -> Source:
     """`obj` has a name and a namespace. No message quotes a value, since one may be a credential."""
-    problems = list(_envelope_problems(obj))
+    problems = list(islice(_envelope_problems(obj), _MOST_SHOWN))
+    unseen = 0
     try:
         spec = SourceSpec.model_validate(obj.get("spec") or {})
     except ValidationError as error:
-        problems += [_describe(detail) for detail in error.errors()]
+        problems += map(_describe, error.errors()[:_MOST_SHOWN])
+        unseen = max(error.error_count() - _MOST_SHOWN, 0)
     if problems:
-        raise PermanentError(Reason.INVALID_SOURCE, listing(f"{len(problems)} mistakes", problems))
+        heading, more = f"{len(problems) + unseen} mistakes", [f"and {unseen} more"] if unseen else []
+        raise PermanentError(Reason.INVALID_SOURCE, listing(heading, problems + more))
     if spec.translate and not spec.selectors.like:
         spec = spec.model_copy(update={"selectors": spec.selectors.model_copy(update={"like": spec.translate})})
     return Source(SourceId.of(obj), spec, obj)
@@ -76,6 +82,7 @@ def _unknown(name: str, known: Sequence[str]) -> str:
     return f"unknown field; the fields here are {', '.join(known)}"
 
 
+@lru_cache(32)
 def _fields_at(path: Sequence[str | int]) -> list[str]:
     node = structural_schema(SourceSpec)
     for part in path:

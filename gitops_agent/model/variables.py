@@ -3,15 +3,20 @@
 A `ValueError` raised here is shown to the user. It names a variable, and never quotes a value.
 """
 
+import io
 import re
+import sys
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 _MARK = re.compile(r"\$[${]")
 _LENGTH = re.compile(r"\$\{#(\w+)\}")
 _HEAD = re.compile(r"\$\{(\w+)(:[-=?+]|=|:|\^\^?|,,?|##?|%%?|/[/#%]?|(?=\}))")
 _DEFAULTS = (":-", ":=", ":?", ":+", "=")
+_SPECIAL = re.compile(r"[$\\/}]")
+_GLOB_TOKEN = re.compile(r"\[(?:!|(?!!)).[^\]]*\]|.", re.DOTALL)
 _DEEPEST = 20
+_LONGEST_GLOB = 256
 _MALFORMED = "a ${...} is malformed or has an unknown operator; write $${ for a literal ${"
 
 
@@ -20,44 +25,70 @@ class EmptyIfUnset(dict[str, str]):
         return ""
 
 
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    parts, end = [], 0
+def expand(text: str, variables: Mapping[str, str], longest: int = sys.maxsize) -> str:
+    """An `OverflowError` says that the result, or a step towards it, would be longer than `longest`."""
+    result, end = _Text(longest), 0
     while mark := _MARK.search(text, end):
-        parts.append(text[end : mark.start()])
-        value, end = ("$", mark.end()) if mark[0] == "$$" else _expression(text, mark.start(), variables, 0)
-        parts.append(value)
-    return "".join([*parts, text[end:]])
+        result.add(text[end : mark.start()])
+        if mark[0] == "$$":
+            value, end = "$", mark.end()
+        else:
+            value, end = _expression(text, mark.start(), variables, 0, result.room)
+        result.add(value)
+    result.add(text[end:])
+    return result.whole()
 
 
-def _expression(text: str, start: int, variables: Mapping[str, str], depth: int) -> tuple[str, int]:
+class _Text:
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self._text = io.StringIO(newline="")
+
+    def add(self, part: str) -> None:
+        self.room -= len(part)
+        if self.room < 0:
+            raise OverflowError
+        self._text.write(part)
+
+    def whole(self) -> str:
+        return self._text.getvalue()
+
+
+def _expression(text: str, start: int, variables: Mapping[str, str], depth: int, room: int) -> tuple[str, int]:
     """The value of the expression at `start`, and where it ends."""
     if length := _LENGTH.match(text, start):
-        return str(len(_value(length[1], variables).encode())), length.end()
+        return str(len(_value(length[1], variables).encode(errors="replace"))), length.end()
     if depth > _DEEPEST or not (head := _HEAD.match(text, start)):
         raise ValueError(_MALFORMED)
     name, operator, end, pattern = head[1], head[2], head.end(), ""
     replaces = operator.startswith("/")
     if replaces:
-        pattern, end = _word(text, end, "/", variables, depth, escapes=True)
-    word, end = _word(text, end, "}", variables, depth, escapes=replaces)
+        pattern, end = _word(text, end, "/", variables, depth, room, escapes=True)
+    word, end = _word(text, end, "}", variables, depth, room - len(pattern), escapes=replaces)
     if operator in _DEFAULTS:
         return variables.get(name) or word, end
     value = _value(name, variables)
+    if operator == "//" and len(value) + value.count(pattern) * (len(word) - len(pattern)) > room:
+        raise OverflowError
     return _replace(value, operator, pattern, word) if replaces else _apply(value, operator, word), end
 
 
-def _word(text: str, at: int, stop: str, variables: Mapping[str, str], depth: int, *, escapes: bool) -> tuple[str, int]:
-    parts: list[str] = []
-    while at < len(text):
+def _word(
+    text: str, at: int, stop: str, variables: Mapping[str, str], depth: int, room: int, *, escapes: bool
+) -> tuple[str, int]:
+    word = _Text(room)
+    while special := _SPECIAL.search(text, at):
+        word.add(text[at : special.start()])
+        at = special.start()
         if text[at] == stop:
-            return "".join(parts), at + 1
+            return word.whole(), at + 1
         if text.startswith("${", at):
-            part, at = _expression(text, at, variables, depth + 1)
+            part, at = _expression(text, at, variables, depth + 1, word.room)
         elif escapes and text.startswith(("\\/", "\\\\", "$$"), at):
             part, at = text[at + 1], at + 2
         else:
             part, at = text[at], at + 1
-        parts.append(part)
+        word.add(part)
     raise ValueError(_MALFORMED)
 
 
@@ -85,15 +116,33 @@ def _apply(value: str, operator: str, word: str) -> str:
             raise ValueError("a substring is written ${VAR:start} or ${VAR:start:length}, with no negative number")
         return value[int(span[1]) :][: int(span[2]) if span[2] else None]
     if operator.startswith(("#", "%")):
-        sizes = range(len(value) + 1)
-        for size in reversed(sizes) if len(operator) == 2 else sizes:
-            rest = len(value) - size
-            cut, kept = (value[:size], value[size:]) if operator[0] == "#" else (value[rest:], value[:rest])
-            if fnmatchcase(cut, word.replace("[^", "[!")):
-                return kept
-        return value
+        size = _trimmed(value, word, from_end=operator[0] == "%", greedy=len(operator) == 2)
+        return value[size:] if operator[0] == "#" else value[: len(value) - size]
     if word:
         raise ValueError(_MALFORMED)
     change = str.upper if operator.startswith("^") else str.lower
     size = len(value) if len(operator) == 2 else len(operator)
     return change(value[:size]) + value[size:]
+
+
+def _trimmed(value: str, glob: str, *, from_end: bool, greedy: bool) -> int:
+    """How many characters at one end match. What lies between two stars has a fixed length, so one pass finds it."""
+    if not any(sign in glob for sign in "*?["):
+        return len(glob) if (value.endswith if from_end else value.startswith)(glob) else 0
+    if len(glob) > _LONGEST_GLOB:
+        raise ValueError(f"a pattern after # or % is longer than {_LONGEST_GLOB} characters")
+    step = -1 if from_end else 1
+    value, tokens = value[::step], _GLOB_TOKEN.findall(glob.replace("[^", "[!"))[::step]
+    pieces = [""]
+    for token in tokens:
+        if token == "*":
+            pieces.append("")
+        else:
+            pieces[-1] += translate(token)[:-2]  # Without its anchor.
+    at = 0
+    for number, piece in enumerate(pieces):
+        skip = "" if not number else ".*" if greedy and number == len(pieces) - 1 else ".*?"
+        if not (match := re.compile(skip + piece, re.DOTALL).match(value, at)):
+            return 0
+        at = match.end()
+    return at

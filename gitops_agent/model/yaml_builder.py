@@ -8,6 +8,7 @@ import yaml
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.limits import Limits
+from gitops_agent.model.yaml_bounds import check_stream
 from gitops_agent.model.yaml_scalars import TAG_PREFIX, json_key, json_number, resolve, resolve_tagged
 
 # orjson writes 254 levels, and a request wraps its object in a few more.
@@ -37,19 +38,22 @@ class Builder:
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._name = name
         self._limits = limits
-        self._copied = 0
+        self._keys: dict[str, str] = {}  # Manifests repeat a few keys, which can share their memory.
+        self._copied = self._nodes = 0
 
     def documents(self) -> Iterator[tuple[Any, int]]:
-        """Each document's value and first line."""
+        """Each document's value and first line, unless it is empty."""
+        count = 0
         while (event := self._next()) is not None:
-            if type(event) is yaml.DocumentStartEvent:
-                first = self._next()
-                yield self._value(first), first.start_mark.line + 1
+            if type(event) is yaml.DocumentStartEvent and (value := self._value(first := self._next())) is not None:
+                count += 1
+                check_stream(count, self._nodes, self._name, self._limits)
+                yield value, first.start_mark.line + 1
 
     def _value(self, event: Any) -> Any:
         # One function with local names: this loop runs for every node of every manifest.
         next_event, scalar_event, max_nodes = self._next, yaml.ScalarEvent, self._limits.max_yaml_nodes
-        max_depth = min(self._limits.max_yaml_depth, _DEEPEST)
+        max_depth, shared = min(self._limits.max_yaml_depth, _DEEPEST), self._keys.setdefault
         anchors: dict[str, _Anchored | None] = {}
         stack: list[tuple[Any, Any, str | None, int, int]] = []
         container: Any = None
@@ -96,11 +100,12 @@ class Builder:
                 if nodes > max_nodes:
                     raise self._limits.exceeded("max_yaml_nodes", f"{self._where(event)}: the document")
                 if key is _NO_KEY:
-                    key = value if type(value) is str else json_key(value)
+                    key = shared(value, value) if type(value) is str else json_key(value)
                 else:
                     if type(value) is float or type(value) is int:
                         value = json_number(value)
                     if not stack:
+                        self._nodes += nodes
                         return value
                     if key is _ITEM:
                         container.append(value)
@@ -111,6 +116,8 @@ class Builder:
                         container[key] = value
                         key = _NO_KEY
                 event = next_event()
+        except UnicodeError:
+            raise
         except ValueError as error:
             raise PermanentError(Reason.RENDER_FAILED, f"{self._where(event)}: {error}") from None
 

@@ -10,6 +10,7 @@ import yaml
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.limits import Limits
+from gitops_agent.model.yaml_bounds import JsonBounds, check_stream, without_escapes
 from gitops_agent.model.yaml_builder import Builder, check_depth
 from gitops_agent.model.yaml_scalars import json_number
 
@@ -17,7 +18,6 @@ _DEFAULT_LIMITS = Limits()
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INNER_BOM = re.compile("^(---.*\n)\ufeff", re.MULTILINE)
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
 _ODD_SPACE = re.compile("(^ *-?|:)[\u00a0\u202f\u3000]", re.MULTILINE)
 _MOST_REPAIRS = 100
 _LIBYAML_DEPTH = 1000
@@ -35,9 +35,7 @@ def load_documents(data: bytes, name: str, limits: Limits = _DEFAULT_LIMITS) -> 
     """The documents that are not empty. `name` is what errors call the file."""
     text = decode(data, name)
     documents = _load_json(text, name, limits)
-    if documents is None:
-        documents = _load_yaml(text, name, limits)
-    return [document for document in documents if document.value is not None]
+    return _load_yaml(text, name, limits) if documents is None else documents
 
 
 def decode(data: bytes, name: str) -> str:
@@ -62,6 +60,10 @@ def _load_yaml(text: str, name: str, limits: Limits) -> list[Document]:
         except yaml.reader.ReaderError as error:
             line = text.encode().count(b"\n", 0, error.position) + 1
             raise _invalid(name, line, "invalid YAML: control characters are not allowed") from None
+        except UnicodeError:
+            raise PermanentError(
+                Reason.RENDER_FAILED, f"{name}: invalid YAML: a tag's %-escapes are not UTF-8"
+            ) from None
         except yaml.MarkedYAMLError as error:
             if error.problem == "exceeded maximum nesting depth" and error.problem_mark:
                 # Newer libyaml has a bound of its own, far past ours, which it can meet while it looks ahead.
@@ -76,10 +78,12 @@ def _unescape_apostrophes(text: str, error: yaml.MarkedYAMLError) -> str:
     r"""Go allows \' between double quotes and libyaml does not, so take it out of the scalar that failed."""
     if error.problem != "found unknown escape character" or not error.context_mark:
         return text
-    if not (quoted := _QUOTED.match(text, error.context_mark.index)):
+    start = error.context_mark.index
+    end = without_escapes(text).find('"', start + 1) + 1
+    if not end or text[start] != '"':
         return text
-    scalar = re.sub(r"\\.", lambda escape: "'" if escape[0] == r"\'" else escape[0], quoted[0])
-    return text[: quoted.start()] + scalar + text[quoted.end() :]
+    scalar = "\\\\".join(part.replace(r"\'", "'") for part in text[start:end].split("\\\\"))
+    return text[:start] + scalar + text[end:]
 
 
 def _syntax_error(name: str, error: yaml.MarkedYAMLError, text: str) -> PermanentError:
@@ -102,21 +106,36 @@ def _syntax_error(name: str, error: yaml.MarkedYAMLError, text: str) -> Permanen
 def _load_json(text: str, name: str, limits: Limits) -> list[Document] | None:
     """A stream of JSON objects, or None if the text is anything else. YAML cannot read all of JSON."""
     decoder = json.JSONDecoder(parse_int=_json_integer, parse_constant=_not_json)
-    documents, end, counted, line = [], 0, 0, 1
+    documents, end, counted, line, nodes = [], 0, 0, 1, 0
+    bounds = None
     while (space := _JSON_SPACE.match(text, end)) and (start := space.end()) < len(text):
         if text[start] != "{":
             return None
         line, counted = line + text.count("\n", counted, start), start
+        bounds = bounds or JsonBounds(text, limits.max_yaml_nodes)
+        if cut := bounds.overflow(start):
+            if _starts_json(decoder, text[start:cut]):
+                raise limits.exceeded("max_yaml_nodes", f"{name}:{line}: the document")
+            return None
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             return None
         try:
-            _normalise(value, limits, f"{name}:{line}")
+            nodes += _normalise(value, limits, f"{name}:{line}")
         except ValueError as error:
             raise _invalid(name, line, str(error)) from None
         documents.append(Document(value, line))
+        check_stream(len(documents), nodes, name, limits)
     return documents
+
+
+def _starts_json(decoder: json.JSONDecoder, text: str) -> bool:
+    try:
+        decoder.raw_decode(text)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and error.pos == len(text)
+    return False
 
 
 def _json_integer(digits: str) -> int | float:
@@ -127,8 +146,8 @@ def _not_json(_word: str) -> None:
     raise ValueError
 
 
-def _normalise(root: Any, limits: Limits, where: str) -> None:
-    """Hold parsed JSON to the limits, and give it Go's numbers and Go's reading of half a surrogate pair."""
+def _normalise(root: Any, limits: Limits, where: str) -> int:
+    """Count parsed JSON's nodes within the limits, and give it Go's numbers and reading of half a surrogate pair."""
     pending, nodes = [(root, 1)], 1
     while pending:
         container, depth = pending.pop()
@@ -145,6 +164,7 @@ def _normalise(root: Any, limits: Limits, where: str) -> None:
                 pending.append((value, depth + 1))
             elif type(value) in (int, float):
                 container[key] = json_number(value)
+    return nodes
 
 
 def _invalid(name: str, line: int, problem: str) -> PermanentError:

@@ -11,7 +11,7 @@ from gitops_agent.model.yaml_scalars import resolve
 _NO_FOLDING = 2**31 - 1
 _PYYAML = yaml.resolver.Resolver.yaml_implicit_resolvers
 # What a YAML 1.2 reader takes for a number or a date, beyond what kubectl and PyYAML do.
-_NUMERIC = re.compile(r"[-+]?(0[xXoObB][0-9a-fA-F_]+|[0-9_]*\.?[0-9][0-9_]*([eE][-+]?[0-9]+)?)|\d{4}-\d\d?-\d\d?.*")
+_NUMERIC = re.compile(r"[-+]?(0[xXoObB][0-9a-fA-F_]+|([\d_]*\.|_*)\d[\d_]*([eE][-+]?\d+)?)|\d{4}-\d\d?-\d\d?.*")
 _ODD_BREAK = re.compile("[\r\x85\u2028\u2029]")
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 

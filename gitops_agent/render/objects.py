@@ -8,12 +8,14 @@ from typing import Any
 import orjson
 
 from gitops_agent.model.content import Manifest, Render
-from gitops_agent.model.limits import Limits
+from gitops_agent.model.limits import MIB, Limits
 from gitops_agent.model.objects import Obj, annotations, dig
+from gitops_agent.model.yaml_bounds import measure
 from gitops_agent.render.problems import Problems, invalid
 from gitops_agent.render.sops_files import CIPHERTEXT
 
 _HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
+_SMALL = 4 * MIB  # Not worth the time to count its nodes.
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _BAD_NAME = re.compile(r"^\.{0,2}$|[/%\x00-\x1f]")
@@ -26,13 +28,18 @@ class Collector:
         self._problems = problems
         self._manifests: list[Manifest] = []
         self._hooks: list[Manifest] = []
-        self._size = 0
+        self._size = self._nodes = self._count = 0
 
     def add(self, document: Any, origin: str, advice: str = "") -> None:
         """`advice` is added to the error for something that is no manifest."""
         self._size += len(orjson.dumps(document))
         self._limits.check("max_render_size", self._size, "the render")
+        if self._size > _SMALL:
+            self._nodes += measure(document)[0]
+            self._limits.check_total_nodes(self._nodes, "the render")
         for obj in flatten(document):
+            self._count += 1  # Invalid ones too, whose errors take memory.
+            self._limits.check("max_objects", self._count, "the render")
             with self._problems.gathered():
                 check_decrypted(obj, origin)
                 if problem := identity_problem(obj):
@@ -40,7 +47,6 @@ class Collector:
                 check_string_maps(obj, origin)
                 is_hook = _is_hook(obj) and (self._with_hooks or not obj["metadata"].get("name"))
                 (self._hooks if is_hook else self._manifests).append(Manifest(obj, origin))
-                self._limits.check("max_objects", len(self._manifests) + len(self._hooks), "the render")
 
     def result(self, *, uses_lookup: bool) -> Render:
         return Render(tuple(self._manifests), tuple(self._hooks), uses_lookup=uses_lookup)

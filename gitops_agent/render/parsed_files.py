@@ -27,7 +27,8 @@ class ParsedFiles:
         if stored is not None:
             return [Document(value=value, line=line) for value, line in orjson.loads(stored)]
         documents = load_documents(data, name, limits)
-        self._keep(key, orjson.dumps([(document.value, document.line) for document in documents]))
+        if len(data) <= self._size:  # A larger file would be encoded only to be turned away.
+            self._keep(key, orjson.dumps([(document.value, document.line) for document in documents]))
         return documents
 
     def _keep(self, key: tuple[bytes, Limits], stored: bytes) -> None:

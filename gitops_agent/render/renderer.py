@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from gitops_agent.model.content import Render
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.limits import Limits
@@ -13,6 +15,7 @@ from gitops_agent.model.objects import dig
 from gitops_agent.model.references import ReadData, no_data
 from gitops_agent.model.source import Source
 from gitops_agent.model.substitution import substitute
+from gitops_agent.model.yaml_bounds import measure
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.render import helm, kustomize, references
 from gitops_agent.render.context import RenderContext
@@ -102,7 +105,12 @@ def _objects(tree: Tree, inputs: Inputs, job: Job) -> _Found:
 
 def _overlaid(tree: Tree, inputs: Inputs, found: _Found, job: Job) -> _Found:
     documents: Located = []
-    for obj, origin, advice in found:
+    size = nodes = 0
+    for count, (obj, origin, advice) in enumerate(found, 1):
+        size, nodes = size + len(orjson.dumps(obj)), nodes + measure(obj)[0]
+        tree.limits.check("max_objects", count, "the render")
+        tree.limits.check("max_render_size", size, "the render")
+        tree.limits.check_total_nodes(nodes, "the render")
         with tree.problems.gathered():
             if dig(obj, "sops"):
                 check_decrypted(obj, origin)
@@ -110,7 +118,6 @@ def _overlaid(tree: Tree, inputs: Inputs, found: _Found, job: Job) -> _Found:
             if (problem := identity_problem(obj)) and not (dig(obj, "metadata", "name") and "${" in str(obj)):
                 raise invalid(f"{origin}: {problem}{advice}")
             documents.append((obj, origin))
-            tree.limits.check("max_objects", len(documents), "the render")
     tree.problems.raise_any()
     bases = [unit for unit in inputs.units if isinstance(unit, Kustomization)]
     # With nothing to lay it over, a component's own objects would hide an empty render.

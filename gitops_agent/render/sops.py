@@ -17,7 +17,7 @@ from gitops_agent.render.sops_files import Piece, hidden_values, pieces
 from gitops_agent.system import process
 
 _AGE_KEY = re.compile(rb"AGE-SECRET-KEY-[-A-Z0-9]+")
-_PGP_KEY = re.compile(rb"-----BEGIN PGP PRIVATE KEY BLOCK-----(.*?)\n(?:=|-----END)", re.DOTALL)
+_PGP_KEY = re.compile(rb"-----BEGIN PGP PRIVATE KEY BLOCK-----((?:(?!-----BEGIN).)*?)\n(?:=|-----END)", re.DOTALL)
 _MAC_MISMATCH = 51
 _NO_KEY_FITS = 128
 

@@ -1,28 +1,31 @@
 """Writes untrusted trees and tar archives into a folder: nothing lands outside it, and the limits hold."""
 
-import bz2
 import errno
-import gzip
-import io
 import lzma
 import os
 import tarfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.limits import MIB, Limits
+from gitops_agent.system.tar_stream import TarStream
 
 _CHUNK = MIB
 _DEEPEST = 200  # Python removes a folder by recursion.
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError, RecursionError)
+_LONGEST_NAME, _LONGEST_PATH = 255, 4095
+_DAMAGE = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    ValueError,
+    RecursionError,
+    IndexError,
+    OverflowError,
+)
 
 _Parts = tuple[str, ...]
 
@@ -34,7 +37,12 @@ class TreeWriter:
         self.root, self._limits, self._subject, self._tick = root, limits, subject, tick
         self._folders: set[_Parts] = {()}
         self._links: set[_Parts] = set()
-        self._count = self._size = 0
+        self._room = _LONGEST_PATH - len(os.fsencode(root)) - 1
+        self._names: dict[str, str] = {}
+        self._count = self._size = self._packing = 0
+
+    def check_name(self, name: str) -> None:
+        self._parts(name)
 
     def folder(self, name: str) -> None:
         self._make_folders(self._parts(name), name)
@@ -52,25 +60,32 @@ class TreeWriter:
                 size -= out.write(chunk)
 
     def symlink(self, name: str, target: str) -> None:
-        if not target or "\0" in target:
+        if not target or "\0" in target or len(os.fsencode(target)) > _LONGEST_PATH:
             raise self._unsafe(name, "is a link without a valid target")
         self._vacate(name).symlink_to(target)
-        self._links.add(self._parts(name))
+        self._links.add(self._shared(self._parts(name)))
 
     def unpack(self, archive: IO[bytes], *, strip: int = 0) -> None:
         """Add a tar archive, compressed or not, without the first `strip` folders of each name."""
         try:
-            stream = _TarStream(archive, self._tick)
+            stream = TarStream(archive, self._count_packing)
             with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
-                for member in tar:
+                for member in stream.members(tar):
                     self._add_member(tar, member, strip)
             stream.finish()
             self._confine_links()
         except (*_DAMAGE, OSError) as error:
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise  # The disk's fault, not the archive's.
-            message = f"{self._subject} is not a readable tar archive ({error}); publish it again"
+            message = f"{self._subject} is not a readable tar archive ({error!s:.200}); publish it again"
             raise PermanentError(Reason.FETCH_FAILED, message) from None
+
+    def _count_packing(self, size: int) -> None:
+        """Headers and what follows the archive's end are not written, but a small download can hold any amount."""
+        self._tick()
+        self._packing += size
+        usual = MIB + _LONGEST_PATH * self._count
+        self._limits.check("max_unpacked_size", self._packing - usual, f"the unpacked content of {self._subject}")
 
     def _add_member(self, tar: tarfile.TarFile, member: tarfile.TarInfo, strip: int) -> None:
         name = "/".join(self._parts(member.name)[strip:])
@@ -102,16 +117,24 @@ class TreeWriter:
         """Checked last, because a later link can change where an earlier one leads."""
         root = os.path.realpath(self.root)
         for link in self._links:
+            self._tick()
             if not Path(os.path.realpath(self.root.joinpath(*link))).is_relative_to(root):
                 raise self._unsafe("/".join(link), "is a link that leads outside the artifact")
 
     def _parts(self, name: str) -> _Parts:
+        encoded = os.fsencode(name)
+        if len(encoded) > self._room or max(map(len, encoded.split(b"/"))) > _LONGEST_NAME:
+            raise self._unsafe(name, "has a longer name than a file system takes")
         parts = tuple(part for part in name.split("/") if part not in ("", "."))
         if name.startswith("/") or ".." in parts or "\0" in name:
             raise self._unsafe(name, "leads outside the artifact")
         if len(parts) > _DEEPEST:
             raise self._unsafe(name, f"is more than {_DEEPEST} folders deep")
         return parts
+
+    def _shared(self, parts: _Parts) -> _Parts:
+        """To keep: without a copy of its own of every folder's name."""
+        return tuple(self._names.setdefault(part, part) for part in parts)
 
     def _make_folders(self, parts: _Parts, name: str) -> None:
         """Only folders made here are ever written into, so no write follows a link."""
@@ -123,7 +146,7 @@ class TreeWriter:
             self.root.joinpath(*parts).mkdir()
         except FileExistsError:
             raise self._unsafe(name, "lies behind a link or a file") from None
-        self._folders.add(parts)
+        self._folders.add(self._shared(parts))
 
     def _vacate(self, name: str) -> Path:
         """The place for a file or link. As with tar, a later entry replaces an earlier one."""
@@ -149,41 +172,8 @@ class TreeWriter:
 
 def is_tar(file: IO[bytes]) -> bool:
     try:
-        return _TarStream(file, lambda: None).read(tarfile.BLOCKSIZE)[257:262] == b"ustar"
+        return TarStream(file, lambda _: None).read(tarfile.BLOCKSIZE)[257:262] == b"ustar"
     except (*_DAMAGE, OSError):
         return False
     finally:
         file.seek(0)
-
-
-class _TarStream:
-    """Guards against two habits of tarfile: it loads a header of any size, and takes damage for the archive's end."""
-
-    def __init__(self, file: IO[bytes], tick: Callable[[], object]) -> None:
-        file.seek(0)
-        magic = file.read(8)
-        file.seek(0)
-        self._file: IO[bytes] = next((op(file) for sign, op in _COMPRESSIONS.items() if magic.startswith(sign)), file)
-        self._tick = tick
-        self._last = b""
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= 2 * _CHUNK:
-            raise ValueError("a header is too large")
-        self._last = self._file.read(size)
-        return self._last
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def seekable(self) -> bool:
-        return True
-
-    def finish(self) -> None:
-        if self._last != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("it is cut short or damaged")
-        while self._file.read(_CHUNK):  # The checksum is at the end.
-            self._tick()

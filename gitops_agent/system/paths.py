@@ -5,6 +5,7 @@ from pathlib import Path
 from gitops_agent.model.errors import PermanentError, Reason
 
 _MOST_LINKS = 40
+_DEEPEST = 256
 
 
 def resolve_inside(root: Path, path: str, subject: str) -> str:
@@ -34,6 +35,8 @@ def resolve_inside(root: Path, path: str, subject: str) -> str:
             raise unsafe("leads into .git, which is no part of the artifact")
         elif (target := _link_target(root.joinpath(*resolved, part))) is None:
             resolved.append(part)
+            if len(resolved) > _DEEPEST:
+                raise unsafe(f"is more than {_DEEPEST} folders deep")
         else:
             links += 1
             if links > _MOST_LINKS:
