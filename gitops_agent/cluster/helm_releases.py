@@ -37,6 +37,8 @@ class HelmRelease:
     storage_namespace: str = ""
     defaults: Obj = field(default_factory=dict, repr=False)
     """The chart's own values."""
+    hooks: tuple[str, ...] = field(default=(), repr=False)
+    """Their manifests."""
 
 
 def newest_release(cluster: Cluster, namespace: str, name: str) -> HelmRelease | None:
@@ -47,13 +49,13 @@ def release_history(cluster: Cluster, namespace: str, name: str) -> Iterator[Hel
     """Newest first. Each revision is fetched as it is reached."""
     for ref in _stored(cluster, namespace, f"owner=helm,name={name}").get((namespace, name), ()):
         if secret := cluster.get(ref):
-            yield _decode(secret)
+            yield decode_release(secret)
 
 
 def list_releases(cluster: Cluster, namespace: str = "") -> list[HelmRelease]:
     """The newest revision of each, whatever its status. An empty namespace means all of them."""
     newest = (cluster.get(refs[0]) for _, refs in sorted(_stored(cluster, namespace, "owner=helm").items()))
-    return [_decode(secret) for secret in newest if secret]
+    return [decode_release(secret) for secret in newest if secret]
 
 
 def _stored(cluster: Cluster, namespace: str, selector: str) -> dict[tuple[str, str], list[Ref]]:
@@ -69,15 +71,17 @@ def _stored(cluster: Cluster, namespace: str, selector: str) -> dict[tuple[str, 
     return releases
 
 
-def _decode(secret: Obj) -> HelmRelease:
+def decode_release(secret: Obj) -> HelmRelease:
+    """The Secret may come from a file, without its labels."""
     ref = Ref.of(secret)
+    name, _, revision = ref.name.removeprefix("sh.helm.release.v1.").rpartition(".v")
     try:
         data = base64.b64decode(base64.b64decode(dig(secret, "data", "release", default="")))
         stored = orjson.loads(zlib.decompressobj(wbits=31).decompress(data, _LARGEST) if data[:2] == _GZIP else data)
         return HelmRelease(
-            name=labels(secret)["name"],
+            name=name,
             namespace=_typed(stored, "", "namespace") or ref.namespace,
-            revision=int(ref.name.rpartition(".v")[2]),
+            revision=int(revision),
             status=_typed(stored, "unknown", "info", "status"),
             chart_name=_typed(stored, "", "chart", "metadata", "name"),
             chart_version=_typed(stored, "", "chart", "metadata", "version"),
@@ -85,8 +89,9 @@ def _decode(secret: Obj) -> HelmRelease:
             manifest=_typed(stored, "", "manifest"),
             storage_namespace=ref.namespace,
             defaults=_typed(stored, dict[str, Any](), "chart", "values"),
+            hooks=tuple(_typed(hook, "", "manifest") for hook in _typed(stored, list[Any](), "hooks")),
         )
-    except (KeyError, ValueError, zlib.error):
+    except (TypeError, ValueError, zlib.error):
         message = f"{ref} holds no Helm release that can be read; restore it, or delete it if Helm cannot use it either"
         raise PermanentError(Reason.CLUSTER_ERROR, message) from None
 

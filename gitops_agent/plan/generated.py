@@ -1,11 +1,40 @@
 """Generated values, such as passwords and certificates: the fields on which two renders of the same inputs differ."""
 
 import base64
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.objects import SECRET, Obj, Ref
+
+_NUMBER = re.compile(r"(?<![A-Za-z0-9])(?<![0-9]\.)([0-9]+)(?![A-Za-z0-9]|\.[0-9])")
+_VERSION = re.compile(r"v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}(?:-[A-Za-z0-9.-]+)?)(?:[+_][A-Za-z0-9.-]+)?")
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """What templates saw under Helm or Flux, and do not in a render: the release's revision, and the chart's version
+    with Flux's suffix. Without these facts any will do, which is safe only between renders of the same inputs."""
+
+    revision: int | None = None
+    versions: tuple[str, str] | None = None
+    """The chart's own, and the release's."""
+
+    def explain(self, rendered: str, applied: str) -> bool:
+        """Whether the texts differ in nothing else."""
+        if self.versions is None:
+            rendered, applied = (_VERSION.sub(r"\1", text) for text in (rendered, applied))
+        else:
+            own, stamped = self.versions
+            for plus in "+_-":  # A label cannot hold a plus.
+                applied = applied.replace(stamped.replace("+", plus), own.replace("+", plus))
+        ours, theirs = _NUMBER.split(rendered), _NUMBER.split(applied)
+        return ours[::2] == theirs[::2] and all(
+            one == other or (one == "1" and (self.revision is None or other == str(self.revision)))
+            for one, other in zip(ours[1::2], theirs[1::2], strict=True)
+        )
 
 
 def by_ref(render: Render) -> dict[Ref, Obj]:

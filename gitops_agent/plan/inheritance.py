@@ -6,9 +6,10 @@ from typing import Any
 
 from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.objects import CONFIG_MAP, SECRET, Obj, Ref, dig
-from gitops_agent.plan.generated import counterpart
+from gitops_agent.plan.generated import Stamps, counterpart
 
 _TEMPLATE = ("spec", "template", "metadata", "annotations")
+_ANY_STAMPS = Stamps()
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class FoundRelease:
     """Its last operation failed, so that its hooks are still due."""
     busy: str = ""
     """Why Helm counts as an active owner."""
+    stamps: Stamps | None = None
+    """Only if it is unchanged."""
 
 
 def objects_of(render: Render) -> dict[Ref, Obj]:
@@ -54,8 +57,21 @@ def inherit(render: Render, trials: Sequence[tuple[Render, Render]], live: Mappi
     return _rebuilt(render, kept)
 
 
-def keep_pod_annotations(render: Render, applied: Mapping[Ref, Obj]) -> Render:
-    """For a render of unchanged inputs. Charts put the time, the release's revision and checksums there."""
+def keep_stamps(render: Render, applied: Mapping[Ref, Obj], stamps: Stamps) -> Render:
+    """`render`, with each text as it was applied if only the stamps differ, even in a name."""
+    objects = objects_of(render)
+    others = sorted(applied.keys() - objects.keys())
+
+    def before(ref: Ref) -> Obj | None:
+        renamed = (each for each in others if each[:3] == ref[:3] and stamps.explain(ref.name, each.name))
+        return applied.get(ref) or applied.get(next(renamed, ref))
+
+    return _rebuilt(render, {ref: _stamped(obj, before(ref), stamps) for ref, obj in objects.items()})
+
+
+def keep_pod_annotations(render: Render, applied: Mapping[Ref, Obj], stamps: Stamps | None = _ANY_STAMPS) -> Render:
+    """For a render of unchanged inputs. Charts put the time and checksums there, and stamps anywhere."""
+    render = keep_stamps(render, applied, stamps) if stamps else render
     objects = objects_of(render)
     if _settings_change({Ref.of(each.obj): each.obj for each in render.manifests}, applied):
         return render
@@ -101,6 +117,16 @@ def _inherit(value: Any, one: Any, other: Any, live: Any) -> Any:
             _inherit(each, *(counterpart(each, n, them) for them in (one, other, live))) for n, each in enumerate(value)
         ]
     return live
+
+
+def _stamped(value: Any, applied: Any, stamps: Stamps) -> Any:
+    if value == applied or type(value) is not type(applied):
+        return value
+    if isinstance(value, dict):
+        return {key: _stamped(each, applied.get(key), stamps) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_stamped(each, counterpart(each, n, applied), stamps) for n, each in enumerate(value)]
+    return applied if isinstance(value, str) and stamps.explain(value, applied) else value
 
 
 def _rebuilt(render: Render, objects: Mapping[Ref, Obj]) -> Render:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gitops_agent.cluster.helm_releases import HelmRelease, release_history
 from gitops_agent.model.api_error import ApiError
-from gitops_agent.model.content import Artifact, Manifest
+from gitops_agent.model.content import Artifact, Manifest, Render
 from gitops_agent.model.errors import PermanentError
 from gitops_agent.model.helm_values import merge
 from gitops_agent.model.markers import read_markers
@@ -52,7 +52,11 @@ def first_render(job: Job, artifact: Artifact, as_install: Snapshot, draw: Draw)
     changing = {ref for trial in trials for ref in inheritance.varying(*trial)} & objects.keys()
     applied = live.of([*telling, *(objects[ref] for ref in changing)])
     render = inheritance.inherit(render, trials, applied)
-    return replace(snapshot, render=inheritance.keep_pod_annotations(render, applied) if found.unchanged else render)
+    if found.stamps:
+        render = inheritance.keep_stamps(render, generated.by_ref(Render(found.manifests)), found.stamps)
+        applied |= live.of(filter(inheritance.has_pods, inheritance.objects_of(render).values()))
+        render = inheritance.keep_pod_annotations(render, applied, None)
+    return replace(snapshot, render=render)
 
 
 class _Live:
@@ -105,12 +109,14 @@ def _find_release(job: Job, artifact: Artifact, live: _Live) -> tuple[FoundRelea
         for ref, obj in live.of(each.obj for each in manifests).items()
     ):
         return found, False
+    stamps = _stamps_if_unchanged(job, artifact, deployed) if deployed is newest else None
     return replace(
         found,
         revision=f"helm@{name}.v{deployed.revision}",
         subject=f"{deployed.chart_name} {deployed.chart_version}, as Helm left it"[:200],
         manifests=manifests,
-        unchanged=deployed is newest and _has_same_inputs(job, artifact, deployed),
+        unchanged=bool(stamps),
+        stamps=stamps,
     ), deployed.revision > 1
 
 
@@ -140,15 +146,18 @@ def _has_plain_metadata(obj: Obj) -> bool:
     return texts and bool(obj["metadata"].get("name"))
 
 
-def _has_same_inputs(job: Job, artifact: Artifact, release: HelmRelease) -> bool:
+def _stamps_if_unchanged(job: Job, artifact: Artifact, release: HelmRelease) -> generated.Stamps | None:
     context = job.run.inputs.context(job.source)
     tree = Tree(artifact.root, context.limits)
     inputs = scan(tree, job.source)
     if (chart := next((unit for unit in inputs.units if isinstance(unit, Chart)), None)) is None:
-        return False
+        return None
     rendering = RenderJob(job.source, context, Decryptor(job.source, context))
     values = helm.source_release(tree, chart, inputs.values_files, rendering).values
     about = load_documents(tree.read(chart.files[CHART_FILE]), CHART_FILE, context.limits)[0].value
-    # Flux adds build metadata to the version, and merges values files into the chart's defaults.
-    versions = {str(each).partition("+")[0] for each in (dig(about, "version"), release.chart_version)}
-    return len(versions) == 1 and merge(release.defaults, values) == merge(release.defaults, release.values)
+    # Flux adds build metadata to the version and drops its v, and merges values files into the chart's defaults.
+    versions = str(dig(about, "version")), release.chart_version
+    same = len({each.partition("+")[0].removeprefix("v") for each in versions}) == 1
+    if same and merge(release.defaults, values) == merge(release.defaults, release.values):
+        return generated.Stamps(release.revision, versions)
+    return None

@@ -8,7 +8,8 @@ from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, count
 from gitops_agent.model.errors import Reason, TemporaryError, listing
-from gitops_agent.model.objects import Obj, Ref
+from gitops_agent.model.markers import TRANSLATED_FROM
+from gitops_agent.model.objects import Obj, Ref, annotations
 from gitops_agent.plan import other_tools
 from gitops_agent.plan.intent import Intent
 from gitops_agent.plan.other_tools import Claim
@@ -68,9 +69,15 @@ def refuse_rivals(job: Job, intents: Sequence[Intent]) -> None:
 
 def spare_contested(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
     """What has gone back to another tool is never deleted, although it still has the Source's labels."""
+    kept = job.ledger.record.kept
     for ref, live in survey.owned.items():
-        if ref not in rendered and ref not in job.ledger.record.kept and (rival := rival_for(job, live)):
-            job.ledger.record.kept[ref] = f"{rival.name}, which manages it now"
+        if ref in rendered or ref in kept:
+            continue
+        original = annotations(live).get(TRANSLATED_FROM) if job.is_child(ref) else None
+        if original and original in map(str, rendered):
+            kept[ref] = f"{original}, which is no longer translated; `agent delete --orphan` hands its objects over"
+        elif rival := rival_for(job, live):
+            kept[ref] = f"{rival.name}, which manages it now"
 
 
 def _some(refs: Sequence[Ref]) -> str:

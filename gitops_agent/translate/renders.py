@@ -15,6 +15,7 @@ from gitops_agent.translate.tools import is_foreign, translate
 
 _MARK = ", translated"
 _MOST_SOURCES = 5000
+_NAMED = 10
 
 
 def untranslated(render: Render, source: Source) -> Render:
@@ -33,7 +34,8 @@ class TreeTranslator:
 
     `above` are its ancestors, nearest first. `rendered` gives another Source's render, translated or not. `admit` gives
     the Source to look into for a parent's child, or None for one that must not be rendered yet. `logins` gives a
-    namespace's repository Secrets.
+    namespace's repository Secrets. `trusts` says whether an object that is never applied could have been, by the
+    Source that renders it.
     """
 
     def __init__(
@@ -43,11 +45,14 @@ class TreeTranslator:
         rendered: Callable[[Source], Render],
         admit: Callable[[Source, Source], Source | None] = lambda _parent, child: child,
         logins: Callable[[str], Iterable[Obj]] = lambda _namespace: (),
+        trusts: Callable[[Source, Ref], bool] = lambda _source, _ref: True,
     ) -> None:
         self._source, self._rendered, self._admit = source, rendered, admit
         self._above = [each for each in above if each.spec.translate == source.spec.translate]
         self._root = (self._above or [source])[-1]
-        self._logins = logins
+        self._logins, self._trusts = logins, trusts
+        self._unread: list[str] = []
+        self._refused: dict[Ref, Source] = {}
         self._secrets: list[Obj] = []
         self._known: list[Obj] = []
         self._more: Iterator[None] = iter(())
@@ -80,11 +85,19 @@ class TreeTranslator:
             errors += [f"{each} ({manifest.origin})" for each in result.errors]
         if errors:
             # What is referred to may be about to appear in another Source.
-            kind = TemporaryError if any(" refers to " in each for each in errors) else PermanentError
-            raise kind(
-                Reason.TRANSLATION_FAILED, listing(f"{count(len(errors), 'thing')} cannot be translated", errors)
-            )
+            missing = any(" refers to " in each for each in errors)
+            message = listing(f"{count(len(errors), 'thing')} cannot be translated", errors)
+            if missing:
+                raise TemporaryError(Reason.TRANSLATION_FAILED, ". ".join([message, *self._passed_over(errors)]))
+            raise PermanentError(Reason.TRANSLATION_FAILED, message)
         return replace(render, manifests=(*own, *children), foreign=tuple(foreign))
+
+    def _passed_over(self, errors: Sequence[str]) -> Iterator[str]:
+        for ref, source in self._refused.items():
+            if any(f" refers to {ref}," in each for each in errors):
+                yield f"The {ref} of Source {source.id} does not count: its account may not create that"
+        if unread := sorted(set(self._unread)):
+            yield f"Not searched, since they cannot be rendered: {', '.join(unread[:_NAMED])}"
 
     def _search(self, kind: GroupKind, namespace: str) -> Iterator[Obj]:
         if kind == SECRET:
@@ -113,7 +126,11 @@ class TreeTranslator:
             for source in queue:
                 if source.id not in renders:
                     renders[source.id] = (source, render := self._render_of(source))
-                    self._known += _foreign_objects(render, source)
+                    for obj in _foreign_objects(render, source):
+                        if source in self._above or self._trusts(source, Ref.of(obj)):
+                            self._known.append(obj)
+                        else:
+                            self._refused[Ref.of(obj)] = source
                     yield None
             found = (child for parent, render in list(renders.values()) for child in self._children(parent, render))
             # Charts seldom define repositories, and are dear to render, so they come last.
@@ -125,6 +142,7 @@ class TreeTranslator:
         try:
             return untranslated(self._rendered(source), source)
         except AgentError:
+            self._unread.append(str(source.id))
             return Render(())  # Its own status tells why.
 
     def _children(self, parent: Source, render: Render) -> Iterator[Source]:

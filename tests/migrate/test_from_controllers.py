@@ -78,6 +78,20 @@ def test_flux_is_never_fought_and_loses_its_hold_once_it_is_suspended(world):
     assert (world.value("a"), world.value("new")) == ("flux", None)
 
 
+def test_switching_translation_off_deletes_nothing(world):
+    apps = kustomization("apps")
+    apps["spec"] |= {
+        "path": "apps",
+        "sourceRef": {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"},
+    }
+    world.commit({"apps/a.yaml": config_map("a")})
+    world.deploy(apps, translate="Flux")
+    world.source()
+    assert "no longer translated" in world.diff().out
+    world.sync()
+    assert [world.exists(name) for name in ("Kustomization/apps", "Source/apps", "ConfigMap/a")] == [True] * 3
+
+
 def test_a_running_agent_orphans_a_tree_when_asked_or_when_the_old_tools_namespace_goes(world):
     old = f"{world.ns}-flux"
     world.cluster.ensure_namespace(old)

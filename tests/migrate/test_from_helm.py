@@ -8,7 +8,7 @@ import yaml
 from gitops_agent.cluster.helm_releases import list_releases
 from tests.support.corpus import corpus
 from tests.support.migration import PASSWORD_CHART, passwords, running_pods, traces
-from tests.support.objects import config_map, crd
+from tests.support.objects import config_map, crd, deployment
 from tests.support.processes import eventually
 
 
@@ -65,6 +65,28 @@ def test_an_unchanged_release_keeps_its_passwords_and_pods_and_runs_no_hook(worl
     assert (running_pods(world), passwords(world), world.list("Job")) == (pods, before, [])
 
     # Removing the old tool's CRDs, like any change of the cluster's APIs, has the chart rendered again.
+    world.create(crd(world.group))
+    eventually(lambda: world.ref("Widget/"))
+    assert world.sync().news == {}
+
+
+def test_a_release_keeps_its_revision_and_the_suffix_that_flux_gave_its_version(world):
+    stamps = {"chart": "{{ .Chart.Version | replace `+` `_` }}", "revision": "r-{{ .Release.Revision }}"}
+    web = deployment("web", container={"env": [{"name": "N", "value": "{{ .Release.Revision }}"}]})
+    web["spec"]["template"]["metadata"]["labels"] |= stamps
+    templates = [web, config_map("run-{{ .Release.Revision }}", "1")]
+    chart = {"apiVersion": "v2", "name": "app", "version": "v1.0.0"}
+    world.commit(
+        {"app/Chart.yaml": chart, "app/templates/a.yaml": yaml.safe_dump_all(templates, default_style='"', width=999)}
+    )
+    world.tool("helm", "package", world.repo.folder / "app", "--version", "1.0.0+0123456789ab", "-d", world.folder)
+    for verb in ("install", "upgrade"):
+        helm(world, verb, "app", world.folder / "app-1.0.0+0123456789ab.tgz")
+    before = world.get("Deployment/web")["spec"]
+    world.source()
+    assert world.sync().actions == {"Deployment/web": "configured", "ConfigMap/run-2": "configured"}
+    assert (world.get("Deployment/web")["spec"], world.value("run-2")) == (before, "1")
+
     world.create(crd(world.group))
     eventually(lambda: world.ref("Widget/"))
     assert world.sync().news == {}

@@ -4,6 +4,7 @@ from gitops_agent.model.apply_spec import ApplySpec
 from gitops_agent.model.content import Manifest, Render
 from gitops_agent.model.objects import Ref
 from gitops_agent.plan import inheritance, other_tools
+from gitops_agent.plan.generated import Stamps
 from gitops_agent.plan.takeover import plan_takeover
 from tests.support.objects import config_map, deployment, obj, pod_template
 
@@ -53,3 +54,19 @@ def test_a_checksum_is_inherited_unless_the_settings_really_change(mode, checksu
     settings, pods = inheritance.inherit(first, [(first, render("second", mode))], live).manifests
     assert settings.obj["data"] == {"password": "live", "mode": mode}
     assert pods.obj["spec"]["template"]["metadata"]["annotations"] == {"sum": checksum}
+
+
+@pytest.mark.parametrize(
+    ("rendered", "applied", "same"),
+    [
+        ("web-v1.2.3", "web-1.2.3_0123456789ab", True),
+        ("migrate-1", "migrate-7", True),
+        ("1 of 1", "7 of 1", True),
+        ("migrate-1", "migrate-8", False),
+        ("app:v1", "app:v7", False),
+        ("app:1.0", "app:7.0", False),
+        ("app:1.2.3_5", "app:1.2.3_6", False),
+    ],
+)
+def test_only_the_releases_own_revision_and_suffix_explain_a_difference(rendered, applied, same):
+    assert Stamps(7, ("v1.2.3", "1.2.3+0123456789ab")).explain(rendered, applied) is same

@@ -191,8 +191,12 @@ def test_a_bootstrapped_repository_syncs_without_installing_flux(world):
         return made | {"metadata": {"name": name, "namespace": ns}}
 
     chart = {"chart": "chart", "sourceRef": {"kind": "GitRepository", "name": "charts"}}
+    # The tenant is searched first, and may not create anything where it puts its own "charts".
+    forged = objects.obj("GitRepository", "charts", repository["apiVersion"], namespace=ns, spec={"url": "file:///no"})
     world.commit(
         {
+            "tenant/all.yaml": forged,
+            "cluster/a-tenant.yaml": own("a-tenant", path="tenant", serviceAccountName="tenant"),
             "cluster/gotk-components.yaml": world.tool("flux", "install", "--export", "--namespace", ns),
             "cluster/gotk-sync.yaml": [repository, own(ns, path="./cluster")],
             "cluster/all.yaml": [
@@ -207,7 +211,11 @@ def test_a_bootstrapped_repository_syncs_without_installing_flux(world):
     )
     world.source("root", path="cluster", translate="Flux", wait=True)
     result = world.sync()
-    assert result.sources.keys() == {"root", "sources", "apps", "web.helm"}
+    assert result.sources.keys() == {"root", "a-tenant", "sources", "apps", "web.helm"}
     assert world.value("web") == "web"
     assert not world.list("Deployment")
     assert result.err.count("controllers, CRDs and RBAC are not installed") == 1
+
+    # What a broken Source last applied still holds.
+    world.commit({"sources/all.yaml": "a: ["})
+    assert "refers to" not in world.sync(code=1).text

@@ -1,15 +1,11 @@
 """`agent import helm`: reads release Secrets, from the cluster or from an export."""
 
-import base64
 import re
 import shlex
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
-
-import orjson
 
 from gitops_agent.cli.importing.choosing import choose
 from gitops_agent.cli.importing.files import Files, describe
@@ -18,6 +14,7 @@ from gitops_agent.cli.importing.output import Entry
 from gitops_agent.cli.options import Output
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.terminal import complain, print_json, say, write
+from gitops_agent.cluster.helm_releases import HelmRelease, decode_release
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError, UsageError
 from gitops_agent.model.objects import SECRET, Obj, Ref, dig
@@ -30,7 +27,6 @@ from gitops_agent.translate.helm import release_source
 # No fetcher speaks this scheme, and no host has this name.
 _PLACEHOLDER = "PLACEHOLDER://chart-repository.invalid"
 _STORED = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,9})")
-_LARGEST = 2**26
 _UNRECORDED = (
     "Helm records neither post-renderers nor --skip-crds. If you used them, add spec.kustomize or "
     "spec.helm.skipCrds; `agent diff` shows what would change"
@@ -58,9 +54,9 @@ def import_releases(
     entries = [Entry(where, errors=(text,)) for where, text in reader.errors]
     for ref in choose(names, history, session.flags.namespace):
         # A list of whole releases can take hundreds of megabytes, so the cluster's are fetched one at a time.
-        revisions = (each if files else session.cluster.get(Ref.of(each)) or {} for each in history[ref])
+        revisions = (each if files else session.cluster.get(Ref.of(each)) or each for each in history[ref])
         try:
-            entry = _entry(ref, revisions, repo)
+            entry = _entry(ref, map(decode_release, revisions), repo)
         except AgentError as error:
             entry = Entry(str(ref), errors=(f"{ref}: {error.message}",))
         if entry.secrets:
@@ -107,25 +103,25 @@ def _history(secrets: Sequence[Obj], namespace: str | None) -> _History:
     return {ref: [each[number] for number in sorted(each, reverse=True)] for ref, each in numbered.items()}
 
 
-def _entry(ref: Ref, revisions: Iterator[Obj], repo: str) -> Entry:
-    record, notes = _record(next(revisions)), []
-    if (status := dig(record, "info", "status")) in ("uninstalled", "uninstalling"):
+def _entry(ref: Ref, revisions: Iterator[HelmRelease], repo: str) -> Entry:
+    record, notes = next(revisions), []
+    if (status := record.status) in ("uninstalled", "uninstalling"):
         return Entry(str(ref), warnings=(f"{ref}: it is {status}, so it has no Source",))
     if status != "deployed":
-        notes.append(f"its newest revision, {record.get('version')}, is {status}")
-        record = next((old for old in map(_record, revisions) if dig(old, "info", "status") == "deployed"), record)
-        notes[0] += f"; this is revision {record.get('version')}"
-    chart, rendered = record["chart"]["metadata"], _rendered(record)
-    origin = {"helmRepo": {"url": repo or _PLACEHOLDER, "chart": chart.get("name"), "version": chart.get("version")}}
-    release, target = SourceId(ref.namespace, ref.name), record.get("namespace") or ref.namespace
-    made = release_source(release, target, origin, record.get("config") or {}, rendered)
+        notes.append(f"its newest revision, {record.revision}, is {status}")
+        record = next((old for old in revisions if old.status == "deployed"), record)
+        notes[0] += f"; this is revision {record.revision}"
+    chart, rendered = record.chart_name, _rendered(record)
+    origin = {"helmRepo": {"url": repo or _PLACEHOLDER, "chart": chart, "version": record.chart_version}}
+    release, target = SourceId(ref.namespace, ref.name), record.namespace or ref.namespace
+    made = release_source(release, target, origin, record.values, rendered)
     source, stripped = without_logins(made.source)
     parse_source(source)
     notes += stripped
     if not repo:
         notes.append("spec.helmRepo.url is a PLACEHOLDER: Helm does not record it. Fill it in, or give --repo")
-    elif repo.startswith("oci://") and repo.rstrip("/").endswith(f"/{chart['name']}"):
-        notes.append(f"the chart's name is added to spec.helmRepo.url; if it has /{chart['name']} already, remove that")
+    elif repo.startswith("oci://") and repo.rstrip("/").endswith(f"/{chart}"):
+        notes.append(f"the chart's name is added to spec.helmRepo.url; if it has /{chart} already, remove that")
     if owner := next(filter(None, map(_flux_owner, rendered)), None):
         notes.append(f"it belongs to Flux's {owner}; `agent import flux` carries over its repository and patches too")
     if made.large:
@@ -138,21 +134,9 @@ def _entry(ref: Ref, revisions: Iterator[Obj], repo: str) -> Entry:
     return Entry(str(ref), (source,), warnings, secrets=(made.secret,) if made.secret else ())
 
 
-def _record(secret: Obj) -> Obj:
-    """The whole record, because hooks hold Secrets too."""
-    try:
-        data = base64.b64decode(base64.b64decode(dig(secret, "data", "release")))
-        record: Obj = orjson.loads(zlib.decompressobj(31).decompress(data, _LARGEST) if data[:1] == b"\x1f" else data)
-        parts = (dig(record, "chart", "metadata"), dig(record, "config", default={}))
-        if all(isinstance(part, dict) for part in parts) and isinstance(record.get("hooks") or [], list):
-            return record
-    except (TypeError, ValueError, zlib.error):
-        pass
-    raise UsageError(f"the Secret {dig(secret, 'metadata', 'name')} holds no Helm release that can be read")
-
-
-def _rendered(record: Obj) -> list[Any]:
-    texts = [str(dig(part, "manifest", default="")) for part in (record, *(record.get("hooks") or ()))]
+def _rendered(release: HelmRelease) -> list[Any]:
+    """Hooks hold Secrets too."""
+    texts = (release.manifest, *release.hooks)
     return [document.value for text in texts for document in load_documents(text.encode(), "its manifest")]
 
 

@@ -13,7 +13,7 @@ from gitops_agent.translate.flux.generators import resolve
 from gitops_agent.translate.flux.repositories import Artifact, as_include, open_ref, read_ref
 
 _Steps = list[str | int]
-_STAMPED = "Flux adds the revision to the chart's version and the agent does not, so a label that shows it changes once"
+_STAMPED = "the suffix that Flux adds to the chart's version is kept only until the chart or its values change"
 
 
 def chart(spec: Fields) -> tuple[Artifact, Obj]:
