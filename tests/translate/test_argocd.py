@@ -293,7 +293,7 @@ def test_a_root_that_manages_itself_makes_no_child():
         (app({"plugin": {}}), "spec.source.plugin"),
         (app({"directory": {"jsonnet": {"libs": ["a"]}}}), "spec.source.directory.jsonnet"),
         (app({"directory": {"include": "{a"}}), "spec.source.directory.include"),
-        (app({"targetRevision": 1.2}), "spec.source.targetRevision must be a string"),
+        (app({"targetRevision": 1.2}), "spec.source.targetRevision must be text"),
         (app({"path": "../a"}), "spec.source.path"),
         (app({"helm": {"skipCrds": True}, "kustomize": {"namePrefix": "a"}}), "sets helm and kustomize"),
         (app({"helm": {"fileParameters": [{"name": "a"}]}}), "spec.source.helm.fileParameters"),

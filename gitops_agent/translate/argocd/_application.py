@@ -8,10 +8,10 @@ from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.translate.argocd._credentials import Logins, repository
 from gitops_agent.translate.argocd._differences import ignore_rules
-from gitops_agent.translate.argocd._fields import Fields, Remarks, tidy
 from gitops_agent.translate.argocd._policy import sync_policy
 from gitops_agent.translate.argocd._sources import Part, read_sources
 from gitops_agent.translate.base import Surroundings, Translation, child_name, source_manifest
+from gitops_agent.translate.fields import Fields, Reading, tidy
 
 _ARGO = "argocd.argoproj.io/"
 _HOME = re.compile(r"https://kubernetes\.default\.svc(\.cluster\.local)?(:443)?/?")
@@ -26,11 +26,13 @@ _LOST = {
 
 def translate_application(obj: Obj, around: Surroundings) -> Translation:
     ref = Ref.of(obj)
-    remarks = Remarks(str(ref))
-    top = Fields({key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status")}, "", remarks)
-    top.drop("operation", "it is one sync that Argo CD was asked for")
-    given = top.mapping("metadata")
-    meta = Fields({key: given.get(key) for key in ("labels", "annotations", "finalizers")}, "metadata", remarks)
+    reading = Reading(around, ref)
+    top = Fields(
+        reading, ref, "", {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status")}
+    )
+    top.drop("it is one sync that Argo CD was asked for", "operation")
+    given = top.free_form("metadata")
+    meta = Fields(reading, ref, "metadata.", {key: given.get(key) for key in ("labels", "annotations", "finalizers")})
     spec = top.part("spec")
     project, namespace = _project(spec), _destination(spec)
     variables = {"NAME": ref.name, "NAMESPACE": namespace, "PROJECT_NAME": project}
@@ -47,18 +49,15 @@ def translate_application(obj: Obj, around: Surroundings) -> Translation:
         if itself := next((each for each in above if _describes(child, part, each)), None):
             spec.warn("", f"describes Source {itself.id} itself, so it makes no child: that Source's settings hold")
         elif any(each.id == child for each in above):
-            meta.fail("name", f"is that of Source {child}, which renders it from elsewhere; rename one of them")
+            meta.error("name", f"is that of Source {child}, which renders it from elsewhere; rename one of them")
         else:
             sources.append(source_manifest(child, part.spec | common, labels, annotations))
-    for each in remarks.opened:
-        each.refuse_unread()
-    warnings, errors = (tuple(dict.fromkeys(each)) for each in (remarks.warnings, remarks.errors))
-    return Translation(() if errors else tuple(sources), warnings, errors)
+    return reading.result(*sources)
 
 
 def _project(spec: Fields) -> str:
-    spec.drop("info", "it is only shown in Argo CD's interface")
-    spec.drop("revisionHistoryLimit", "the agent keeps a history of its own")
+    spec.drop("it is only shown in Argo CD's interface", "info")
+    spec.drop("the agent keeps a history of its own", "revisionHistoryLimit")
     project = spec.text("project") or "default"
     if project != "default":
         spec.warn("project", f"is {project!r}, whose restrictions are not carried over; use serviceAccountName")
@@ -70,11 +69,11 @@ def _destination(spec: Fields) -> str:
     server, name = destination.text("server"), destination.text("name")
     advice = "is another cluster; replace the Application by a Source with kubeConfig"
     if server and not _HOME.fullmatch(server):
-        destination.fail("server", advice)
+        destination.error("server", advice)
     if name and name != "in-cluster":
-        destination.fail("name", advice)
+        destination.error("name", advice)
     if not server and not name:
-        destination.fail("", "names no cluster; set server: https://kubernetes.default.svc")
+        destination.error("", "names no cluster; set server: https://kubernetes.default.svc")
     return destination.text("namespace")
 
 
@@ -90,14 +89,14 @@ def _split(spec: Fields, policy: Obj) -> None:
 def _labels(meta: Fields, *, live: bool) -> Obj:
     # With a tracking label, a running Argo CD would take the Source for its own, and prune it.
     tracking = (f"{_ARGO}instance", *(["app.kubernetes.io/instance"] if live else []))
-    return {key: value for key, value in meta.pairs("labels").items() if key not in (*OWNER_LABELS, *tracking)}
+    return {key: value for key, value in meta.text_map("labels").items() if key not in (*OWNER_LABELS, *tracking)}
 
 
 def _annotations(meta: Fields) -> Obj:
     kept = {}
-    for key, value in meta.pairs("annotations").items():
+    for key, value in meta.text_map("annotations").items():
         if key in (f"{_ARGO}hook", "helm.sh/hook"):
-            meta.fail(f"annotations[{key}]", "has no equivalent on an Application; order it with a sync wave")
+            meta.error(f"annotations[{key}]", "has no equivalent on an Application; order it with a sync wave")
         elif why := next((why for prefix, why in _LOST.items() if key.startswith(prefix)), None):
             meta.warn(f"annotations[{key}]", f"is not carried over: {why}")
         elif key in _CARRIED or not key.startswith((_ARGO, LAST_APPLIED, "notified.notifications.argoproj.io")):

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from gitops_agent.model.objects import SECRET, Obj, dig
-from gitops_agent.translate.argocd._fields import Fields, tidy
 from gitops_agent.translate.base import Surroundings
+from gitops_agent.translate.fields import Fields, tidy
 
 _TYPE = "argocd.argoproj.io/secret-type"
 _LOGINS = ("password", "bearerToken", "githubAppPrivateKey")

@@ -3,7 +3,7 @@
 import re
 
 from gitops_agent.model.objects import Obj
-from gitops_agent.translate.argocd._fields import Fields, tidy
+from gitops_agent.translate.fields import Fields, tidy
 
 _JQ_STEP = re.compile(
     r"""\s*(?:\|\s*(?=\.))?(?:
@@ -25,14 +25,14 @@ def _rule(entry: Fields) -> Obj:
     # Argo CD compares names as they are written.
     names = {key: re.sub(r"[*?\[]", r"[\g<0>]", entry.text(key)) for key in ("name", "namespace")}
     if "{" in group + kind:
-        entry.fail("", "has braces in its group or kind; write an entry for each")
+        entry.error("", "has braces in its group or kind; write an entry for each")
     paths = entry.texts("jsonPointers")
     for index, expression in enumerate(entry.texts("jqPathExpressions")):
         if pointer := _pointer(expression.strip()):
             paths.append(pointer)
         else:
             advice = "use only keys, indexes and [], as in .webhooks[].clientConfig, or managedFieldsManagers"
-            entry.fail(f"jqPathExpressions[{index}]", f"is more than a path; {advice}")
+            entry.error(f"jqPathExpressions[{index}]", f"is more than a path; {advice}")
     fields = tidy({"paths": paths, "managers": entry.texts("managedFieldsManagers")})
     return fields and tidy({"target": globs | tidy(names)}) | fields
 

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from gitops_agent.model.objects import Obj
-from gitops_agent.translate.argocd._fields import Fields, tidy
+from gitops_agent.translate.fields import Fields, tidy
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_PATTERNS = 256
@@ -14,7 +14,7 @@ _STARS = re.compile(r"(?<!\\)\*+")
 
 
 def directory_fields(directory: Fields, path: str) -> Obj:
-    directory.refuse("jsonnet", "commit Jsonnet's output")
+    directory.refuse("commit Jsonnet's output", "jsonnet")
     recurse = directory.flag("recurse")
     folder = "/" if path == "." else "/" + re.sub(r"[*?\[\\]", r"\\\g<0>", path) + "/"
     lines = []
@@ -31,12 +31,12 @@ def _patterns(directory: Fields, key: str, *, recurse: bool) -> list[str]:
     while pending:
         glob, steps = pending.pop(), steps + 1
         if steps > _MOST_PATTERNS or (len(_STARS.findall(glob)) > 8 and not _BRACES.search(glob)):
-            directory.fail(key, "has too many alternatives or stars; simplify it")
+            directory.error(key, "has too many alternatives or stars; simplify it")
             return []
         if braces := _BRACES.search(glob):
             pending += [glob[: braces.start()] + each + glob[braces.end() :] for each in braces[1].split(",")[::-1]]
         elif not _WELL_FORMED.fullmatch(glob):
-            directory.fail(key, "is not a valid glob")
+            directory.error(key, "is not a valid glob")
         # Argo CD matches whole paths of files. In gitignore, any other pattern would match a folder.
         elif _may_match_a_manifest(glob) and (recurse or "/" not in glob):
             patterns += _across_folders(glob) if recurse else [_STARS.sub("*", glob)]

@@ -8,8 +8,8 @@ from gitops_agent.model.errors import AgentError
 from gitops_agent.model.helm_values import parse_path
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.yaml_reader import load_documents
-from gitops_agent.translate.argocd._fields import Fields, tidy
 from gitops_agent.translate.argocd._variables import Variables
+from gitops_agent.translate.fields import Fields, tidy
 
 _INCLUDED = ".argocd-refs"
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}|[-+][0-9]{1,19}")
@@ -20,14 +20,14 @@ _ITEM = re.compile(r"((?:[^\\,}]|\\.)*)[,}]", re.DOTALL)
 def helm_fields(helm: Fields, chart: Obj, refs: dict[str, Obj], variables: Variables, *, named: bool) -> Obj:
     """`chart` is the spec so far. With `named`, the Source may have another name than the Application."""
     for key in ("kubeVersion", "apiVersions"):
-        helm.refuse(key, "remove it, and the chart is rendered for the cluster as it is")
-    helm.refuse("fileParameters", "put the file's text in valuesObject, or in a file of values")
-    helm.drop("passCredentials", "credentials go only to the repository's own host")
+        helm.refuse("remove it, and the chart is rendered for the cluster as it is", key)
+    helm.refuse("put the file's text in valuesObject, or in a file of values", "fileParameters")
+    helm.drop("credentials go only to the repository's own host", "passCredentials")
     helm.flag("skipTests")  # A chart's tests are never run.
     if helm.text("version") not in ("", "v3"):
-        helm.drop("version", "the agent renders with its own Helm")
+        helm.drop("the agent renders with its own Helm", "version")
     if helm.text("namespace") not in ("", variables.values["NAMESPACE"]):
-        helm.fail("namespace", "differs from spec.destination.namespace, and a Source has one namespace for both")
+        helm.error("namespace", "differs from spec.destination.namespace, and a Source has one namespace for both")
     optional = helm.flag("ignoreMissingValueFiles")
     files, includes = _values_files(helm, chart, refs, variables, optional=optional)
     settings = {
@@ -53,17 +53,19 @@ def _values_files(
         name, _, rest = written.partition("/")
         origin = refs.get(name[1:]) if name.startswith("$") else None
         if not origin and re.fullmatch(r"\$(?!ARGOCD_APP_)[\w-]+", name):
-            helm.fail(key, f"starts with {name}, but no entry of spec.sources has that ref")
+            helm.error(key, f"starts with {name}, but no entry of spec.sources has that ref")
             continue
         path = variables.expand(rest if origin else written, helm, key)
         if "://" in path or re.search(r"[*?\[]", path):
-            helm.fail(key, "is a URL or a pattern; name each file, in the chart's repository or in a source with a ref")
+            helm.error(
+                key, "is a URL or a pattern; name each file, in the chart's repository or in a source with a ref"
+            )
         elif not origin:
             files.append(top + path.lstrip("/") if path.startswith("/") else path)
         elif "git" not in origin or not re.fullmatch(r"\$[\w-]+", name):
-            helm.fail(key, "must start with the ref of a Git source, of letters, digits, _ and -")
+            helm.error(key, "must start with the ref of a Git source, of letters, digits, _ and -")
         elif (path := posixpath.normpath(path.lstrip("/"))).split("/")[0] in ("..", "."):
-            helm.fail(key, "must name a file inside that repository")
+            helm.error(key, "must name a file inside that repository")
         elif origin["git"] == chart.get("git"):
             files.append(top + path)
         else:
@@ -78,14 +80,14 @@ def _values_files(
 def _values(helm: Fields) -> Obj:
     text = helm.text("values")
     if helm.has("valuesObject"):
-        helm.drop("values", "Argo CD ignores it beside valuesObject")
-        return helm.mapping("valuesObject")
+        helm.drop("Argo CD ignores it beside valuesObject", "values")
+        return helm.free_form("valuesObject")
     try:
         documents = [each.value for each in load_documents(text.encode(errors="replace"), "values")]
     except AgentError:
         documents = [None]
     if len(documents) > 1 or not all(isinstance(each, dict) for each in documents):
-        helm.fail("values", "must be one YAML map")
+        helm.error("values", "must be one YAML map")
         return {}
     return documents[0] if documents else {}
 
@@ -98,7 +100,7 @@ def _parameters(helm: Fields, variables: Variables) -> Obj:
         try:
             parse_path(name)
         except ValueError as error:
-            parameter.fail("name", f"is not valid: {error}")
+            parameter.error("name", f"is not valid: {error}")
         items = _ITEM.findall(text, 1) if text.startswith("{") else [text]
         values = [_typed(item, as_string=parameter.flag("forceString")) for item in items]
         if not text.startswith("{"):
@@ -106,7 +108,7 @@ def _parameters(helm: Fields, variables: Variables) -> Obj:
         elif text == "{" + ",".join(items) + "}":
             found[name] = values
         else:
-            parameter.fail("value", "starts with { but is no list such as {a,b}; write \\{, or use valuesObject")
+            parameter.error("value", "starts with { but is no list such as {a,b}; write \\{, or use valuesObject")
     return found
 
 

@@ -3,22 +3,22 @@
 import re
 
 from gitops_agent.model.objects import Obj
-from gitops_agent.translate.argocd._fields import Fields, tidy
 from gitops_agent.translate.argocd._variables import Variables
 from gitops_agent.translate.base import editing
+from gitops_agent.translate.fields import Fields, tidy
 
 _IMAGE = re.compile(r"(?:(?P<old>[^=]+)=)?(?P<name>[^=@]+?)(?::(?P<tag>[^:/@=]+))?(?:@(?P<digest>[^@=]+))?")
 _TARGET = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
 
 
 def kustomize_fields(kustomize: Fields, variables: Variables) -> Obj:
-    kustomize.drop("version", "the agent renders with its own Kustomize")
-    kustomize.drop("ignoreMissingComponents", "a missing component fails the render")
+    kustomize.drop("the agent renders with its own Kustomize", "version")
+    kustomize.drop("a missing component fails the render", "ignoreMissingComponents")
     for key in ("kubeVersion", "apiVersions"):
-        kustomize.refuse(key, "remove it, and charts are rendered for the cluster as it is")
+        kustomize.refuse("remove it, and charts are rendered for the cluster as it is", key)
     for key in ("forceCommonLabels", "forceCommonAnnotations"):
         kustomize.flag(key)  # A Source's always win.
-    annotations = kustomize.pairs("commonAnnotations")
+    annotations = kustomize.text_map("commonAnnotations")
     if kustomize.flag("commonAnnotationsEnvsubst"):
         annotations = {key: variables.expand(text, kustomize, "commonAnnotations") for key, text in annotations.items()}
     settings = {
@@ -39,14 +39,14 @@ def _image(kustomize: Fields, text: str) -> Obj:
     """As `kustomize edit set image` reads it, where * keeps what is there."""
     match = _IMAGE.fullmatch(text)
     if not match or not (match["old"] or match["tag"] or match["digest"]):
-        kustomize.fail("images", "must have entries such as name:tag, name@digest or name=other:tag")
+        kustomize.error("images", "must have entries such as name:tag, name@digest or name=other:tag")
         return {}
     new = {"newName": match["old"] and match["name"], "newTag": match["tag"], "digest": match["digest"]}
     return {"name": match["old"] or match["name"], **{key: value for key, value in tidy(new).items() if value != "*"}}
 
 
 def _labels(kustomize: Fields, variables: Variables) -> list[Obj]:
-    given = kustomize.pairs("commonLabels")
+    given = kustomize.text_map("commonLabels")
     pairs = {key: variables.expand(text, kustomize, "commonLabels") for key, text in given.items()}
     selectors, templates = not kustomize.flag("labelWithoutSelector"), kustomize.flag("labelIncludeTemplates")
     reach = {"includeSelectors": True} if selectors else tidy({"includeTemplates": templates})
@@ -56,14 +56,14 @@ def _labels(kustomize: Fields, variables: Variables) -> list[Obj]:
 def _replicas(entry: Fields) -> Obj:
     name, count = entry.text("name", required=True), entry.raw("count")
     if not re.fullmatch(r"[0-9]{1,9}", str(count)):
-        entry.fail("count", "must be a whole number")
+        entry.error("count", "must be a whole number")
         return {}
     return {"name": name, "count": int(count)}
 
 
 def _patch(entry: Fields) -> Obj:
-    entry.refuse("path", "write the patch inline, or list it in the kustomization")
-    entry.refuse("options", "move the patch into the kustomization")
+    entry.refuse("write the patch inline, or list it in the kustomization", "path")
+    entry.refuse("move the patch into the kustomization", "options")
     target = entry.part("target")
     selected = tidy({key: target.text(key) for key in _TARGET})
     patch = {"patch": entry.text("patch", required=not entry.has("path"))}

@@ -1,7 +1,7 @@
 """When an Application syncs, and what it may delete. Where the two tools differ, the gentler setting wins."""
 
 from gitops_agent.model.objects import Obj, dig
-from gitops_agent.translate.argocd._fields import Fields, tidy
+from gitops_agent.translate.fields import Fields, tidy
 
 _FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _CASCADES = {
@@ -37,13 +37,13 @@ def sync_policy(spec: Fields, meta: Fields) -> Obj:
     automatic = automated.flag("enabled", default=True) and policy.has("automated")
     prune = automated.flag("prune") and automatic and not options & {"Prune=false", "Prune=confirm"}
     heals = automated.flag("selfHeal") and automatic
-    automated.drop("allowEmpty", "an empty render is an error, and deletes nothing")
-    policy.drop("retry", "the agent retries with a backoff of its own, until the sync succeeds")
+    automated.drop("an empty render is an error, and deletes nothing", "allowEmpty")
+    policy.drop("the agent retries with a backoff of its own, until the sync succeeds", "retry")
     creates = "CreateNamespace=true" in options
     if creates:
-        policy.refuse("managedNamespaceMetadata", "put the Namespace, with that metadata, among the manifests")
+        policy.refuse("put the Namespace, with that metadata, among the manifests", "managedNamespaceMetadata")
     else:
-        policy.drop("managedNamespaceMetadata", "it has no effect without CreateNamespace=true")
+        policy.drop("it has no effect without CreateNamespace=true", "managedNamespaceMetadata")
     if spec.raw("ignoreDifferences") and "RespectIgnoreDifferences=true" not in options:
         spec.warn("ignoreDifferences", "holds during syncs too, as with RespectIgnoreDifferences=true")
     cascade = _cascade(meta)

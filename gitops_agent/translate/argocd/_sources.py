@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from gitops_agent.model.objects import Obj
 from gitops_agent.translate.argocd._credentials import Logins, repository
 from gitops_agent.translate.argocd._directory import directory_fields
-from gitops_agent.translate.argocd._fields import Fields, tidy
 from gitops_agent.translate.argocd._helm import helm_fields
 from gitops_agent.translate.argocd._kustomize import kustomize_fields
 from gitops_agent.translate.argocd._variables import Variables
+from gitops_agent.translate.fields import Fields, tidy
 
 _TOOLS = ("helm", "kustomize", "directory")
 _RANGE = re.compile(r"[*^~<>=|, ]")
@@ -32,28 +32,28 @@ class Part:
 
 
 def read_sources(spec: Fields, variables: dict[str, str], logins: Logins) -> list[Part]:
-    spec.refuse("sourceHydrator", "point spec.source at the hydrated branch")
+    spec.refuse("point spec.source at the hydrated branch", "sourceHydrator")
     if sources := spec.parts("sources"):
-        spec.drop("source", "Argo CD ignores it beside spec.sources")
+        spec.drop("Argo CD ignores it beside spec.sources", "source")
     elif spec.has("source"):
         sources = [spec.part("source")]
     elif not spec.has("sourceHydrator"):
-        spec.fail("source", "is missing")
+        spec.error("source", "is missing")
     origins = [(source, _origin(source, logins)) for source in sources]
     refs = {name: origin for source, origin in origins if (name := source.text("ref"))}
     parts = []
     for source, origin in origins:
         source.text("name")
-        source.refuse("tagPrefix", "name the tag or branch in targetRevision")
+        source.refuse("name the tag or branch in targetRevision", "tagPrefix")
         if source.raw("plugin") is not None:
-            source.fail("plugin", "has no equivalent; commit the plugin's output, or render with Helm or Kustomize")
+            source.error("plugin", "has no equivalent; commit the plugin's output, or render with Helm or Kustomize")
         if source.text("path") or "git" not in origin or not source.text("ref"):
             parts.append(_part(source, origin, refs, variables, alone=len(sources) == 1))
         else:
             for tool in _TOOLS:
-                source.drop(tool, "a source with a ref and no path gives no manifests")
+                source.drop("a source with a ref and no path gives no manifests", tool)
     if sources and not parts:
-        spec.fail("sources", "has no source with a path or a chart")
+        spec.error("sources", "has no source with a path or a chart")
     return _named(spec, parts) if len(parts) > 1 else parts
 
 
@@ -93,12 +93,12 @@ def _part(source: Fields, origin: Obj, refs: dict[str, Obj], common: dict[str, s
     chart, written = source.text("chart"), source.text("path")
     path = "." if chart else posixpath.normpath(written)
     if path.startswith("/") or path.split("/")[0] == "..":
-        source.fail("path", "must be relative, and inside the repository")
+        source.error("path", "must be relative, and inside the repository")
     own = {"PATH": written, "REPO_URL": source.text("repoURL"), "TARGET_REVISION": source.text("targetRevision")}
     variables = Variables(common | {f"SOURCE_{name}": value for name, value in own.items()})
-    tools = [tool for tool in _TOOLS if source.mapping(tool)]
+    tools = [tool for tool in _TOOLS if source.free_form(tool)]
     if len(tools) > 1 or (chart and tools not in ([], ["helm"])):
-        source.fail("", f"sets {' and '.join(['chart'] * bool(chart) + tools)}; keep only one way to render")
+        source.error("", f"sets {' and '.join(['chart'] * bool(chart) + tools)}; keep only one way to render")
     spec = origin | ({} if path == "." else {"path": path})
     helm, directory = source.part("helm"), source.part("directory")
     picks_files = directory.has("include")
@@ -115,7 +115,7 @@ def _named(spec: Fields, parts: list[Part]) -> list[Part]:
     """A name follows from what the source is, so reordering the list renames nothing."""
     if sum(part.may_be_chart for part in parts) > 1:
         advice = "say what the others are, with helm.releaseName, kustomize or directory: {recurse: false}"
-        spec.fail("sources", f"has several paths that may be charts, and only one can keep the release name; {advice}")
+        spec.error("sources", f"has several paths that may be charts, and only one can keep the release name; {advice}")
     labels = [re.sub(r"[^a-z0-9]+", "-", part.label.lower())[:24].strip("-") for part in parts]
     named = []
     for part, label in zip(parts, labels, strict=True):
@@ -129,5 +129,5 @@ def _named(spec: Fields, parts: list[Part]) -> list[Part]:
             label = f"{label}-{hashlib.sha256(ascii(facts).encode()).hexdigest()[:6]}".lstrip("-")
         named.append(part if part.may_be_chart else replace(part, suffix=f"-{label}"))
     if len({part.suffix for part in named if part.suffix}) < sum(bool(part.suffix) for part in named):
-        spec.fail("sources", "has entries that cannot be told apart; give each a name")
+        spec.error("sources", "has entries that cannot be told apart; give each a name")
     return named

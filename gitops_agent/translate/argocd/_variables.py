@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from gitops_agent.translate.argocd._fields import Fields
+from gitops_agent.translate.fields import Fields
 
 _PREFIX = "ARGOCD_APP_"
 _USE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?0-9-]|\w+))", re.ASCII)
@@ -23,7 +23,7 @@ class Variables:
             if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) in self.values:
                 return self.values[name.removeprefix(_PREFIX)]
             if _UNKNOWABLE.fullmatch(name):
-                fields.fail(key, f"uses ${name}, which is not known before the fetch; write the value out")
+                fields.error(key, f"uses ${name}, which is not known before the fetch; write the value out")
             else:  # Not named: it may be part of a password.
                 fields.warn(key, "uses an unknown variable, which is empty as in Argo CD; write $$ for a dollar sign")
             return ""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from gitops_agent.model.objects import GroupKind, Obj, Ref
 from gitops_agent.translate.base import Surroundings, Translation
+from gitops_agent.translate.fields import Fields, Reading
 from gitops_agent.translate.flux import generators, kinds, kustomizations, releases, repositories
-from gitops_agent.translate.flux.fields import Fields, Reading
 
 _CHILDREN = {kinds.KUSTOMIZATION: kustomizations.translate, kinds.HELM_RELEASE: releases.translate}
 # These become part of the Sources that use them. On their own they are only checked.

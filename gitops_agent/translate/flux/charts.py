@@ -7,9 +7,10 @@ from typing import Any
 
 from gitops_agent.model.helm_values import parse_path
 from gitops_agent.model.objects import Obj
+from gitops_agent.translate.fields import Fields, tidy
 from gitops_agent.translate.flux import repositories
-from gitops_agent.translate.flux.fields import Fields, inside, tidy
 from gitops_agent.translate.flux.generators import resolve
+from gitops_agent.translate.flux.paths import inside
 from gitops_agent.translate.flux.repositories import Artifact, as_include, open_ref, read_ref
 
 _Steps = list[str | int]

@@ -6,9 +6,10 @@ from gitops_agent.model.durations import format_duration
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.translate.base import Surroundings, Translation, child_name, source_manifest
-from gitops_agent.translate.flux.fields import Fields, Reading, inside, named, tidy
+from gitops_agent.translate.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux.generators import resolve
 from gitops_agent.translate.flux.kinds import BOOTSTRAP, HELM_RELEASE, KUSTOMIZATION, group_of, is_flux_group
+from gitops_agent.translate.flux.paths import inside
 from gitops_agent.translate.flux.repositories import Artifact, read_ref
 
 _META = ("labels", "annotations")

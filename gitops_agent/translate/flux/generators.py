@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass, replace
 
 from gitops_agent.model.objects import Obj, Ref, dig
-from gitops_agent.translate.flux.fields import Fields, Reading, holds, inside
+from gitops_agent.translate.fields import Fields, Reading
 from gitops_agent.translate.flux.kinds import GENERATOR
+from gitops_agent.translate.flux.paths import holds, inside
 from gitops_agent.translate.flux.repositories import Artifact, as_include, not_found, read_ref, repository
 
 _ASSEMBLED = "flux-artifact"

@@ -3,8 +3,8 @@
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SOURCE, Source
 from gitops_agent.translate.base import Translation, editing
+from gitops_agent.translate.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux import children
-from gitops_agent.translate.flux.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux.kinds import HELM_RELEASE, KUSTOMIZATION, group_of, is_flux_group
 from gitops_agent.translate.flux.overlays import overlay, with_common_metadata
 from gitops_agent.translate.flux.repositories import Artifact

@@ -3,7 +3,7 @@
 import json
 
 from gitops_agent.model.objects import Obj
-from gitops_agent.translate.flux.fields import Fields, tidy
+from gitops_agent.translate.fields import Fields, tidy
 
 TARGET_FIELDS = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
 

@@ -7,8 +7,8 @@ import re
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.render_spec import LONGEST_RELEASE_NAME
 from gitops_agent.translate.base import Translation
+from gitops_agent.translate.fields import Fields, Reading, tidy
 from gitops_agent.translate.flux import charts, children
-from gitops_agent.translate.flux.fields import Fields, Reading, tidy
 from gitops_agent.translate.flux.overlays import post_renderers, with_common_metadata
 
 _STORAGE = "gitops-agent.dev/helm-storage-namespace"

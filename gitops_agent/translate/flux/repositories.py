@@ -6,8 +6,9 @@ from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.objects import Obj, Ref
 from gitops_agent.model.source import Source
-from gitops_agent.translate.flux.fields import Fields, Reading, holds, inside, named, tidy
+from gitops_agent.translate.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux.kinds import BOOTSTRAP, GIT_REPOSITORY, SOURCE_GROUP
+from gitops_agent.translate.flux.paths import holds, inside
 
 _GIT_REFS = {"commit": "commit", "name": "ref", "semver": "semver", "tag": "tag", "branch": "branch"}
 _NO_CLOUD_LOGIN = "the agent has no cloud login; put credentials in the Secret of spec.secretRef"

@@ -1,6 +1,5 @@
-"""Reads a Flux object so that no field goes unnoticed: whatever nobody asked for is an error in the end."""
+"""Reads another tool's object so that no field goes unnoticed: whatever nobody asked for is an error in the end."""
 
-import posixpath
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,8 +47,13 @@ class Fields:
             self.error(key, "is required")
         return str(self._typed(key, str, "text") or "")
 
-    def flag(self, key: str) -> bool:
-        return bool(self._typed(key, bool, "true or false"))
+    def raw(self, key: str) -> Any:
+        self._read.add(key)
+        return self._data.get(key)
+
+    def flag(self, key: str, *, default: bool = False) -> bool:
+        value = self._typed(key, bool, "true or false")
+        return default if value is None else bool(value)
 
     def number(self, key: str) -> int:
         return int(self._typed(key, int, "a whole number") or 0)
@@ -99,33 +103,36 @@ class Fields:
         return self.part(key).text("name", required=self.has(key))
 
     def skip(self, *keys: str) -> None:
-        """For fields that mean nothing here in Flux either, or that another remark covers."""
+        """For fields that mean nothing to that tool either, or that another remark covers."""
         self._read.update(keys)
 
     def drop(self, why: str, *keys: str) -> None:
         self.skip(*keys)
-        for key in filter(self._data.get, keys):
+        for key in (key for key in keys if _is_set(self._data.get(key))):
             self.warn(key, f"is not carried over: {why}")
 
     def refuse(self, why: str, *keys: str) -> None:
         self.skip(*keys)
-        for key in filter(self._data.get, keys):
+        for key in (key for key in keys if _is_set(self._data.get(key))):
             self.error(key, f"cannot be carried over: {why}")
 
     def warn(self, key: str, text: str) -> None:
-        self.reading.warnings.append(f"{self.owner}: {self._path}{key} {text}")
+        self.reading.warnings.append(f"{self._subject(key)} {text}")
 
     def error(self, key: str, text: str) -> None:
-        self.reading.errors.append(f"{self.owner}: {self._path}{key} {text}")
+        self.reading.errors.append(f"{self._subject(key)} {text}")
 
     def refuse_unread(self) -> None:
         for key in self._data:
-            if key not in self._read:
+            if key not in self._read and self.has(key):
                 self.error(key, "is an unknown field: check its spelling, or remove it")
 
+    def _subject(self, key: str) -> str:
+        """An empty key means the map itself."""
+        return f"{self.owner}: {self._path}{key}" if key else f"{self.owner}: {self._path.removesuffix('.')}"
+
     def _typed(self, key: str, kind: type, what: str) -> Any:
-        self._read.add(key)
-        value = self._data.get(key)
+        value = self.raw(key)
         if value is None or (isinstance(value, kind) and (kind is bool or not isinstance(value, bool))):
             return value
         self.error(key, f"must be {what}")
@@ -148,10 +155,6 @@ def named(name: str) -> Obj:
     return tidy({"name": name})
 
 
-def inside(*parts: str) -> str:
-    """A path from the top of an artifact. As in Flux, neither `/` nor `..` leads out."""
-    return posixpath.normpath("/" + "/".join(parts)).lstrip("/") or "."
-
-
-def holds(folder: str, path: str) -> bool:
-    return folder in (".", path) or path.startswith(f"{folder}/")
+def _is_set(value: Any) -> bool:
+    """`argocd app create` leaves empty maps behind, such as `jsonnet: {}`."""
+    return any(map(_is_set, value.values())) if isinstance(value, dict) else bool(value)
