@@ -12,11 +12,10 @@ import typer
 from typer import Option
 
 from gitops_agent import __version__
+from gitops_agent.cli import completion
 from gitops_agent.cli.commands import dashboard, diffing, importing, looking, steering, syncing, tools
 from gitops_agent.cli.install import install, uninstall
-from gitops_agent.cli.options import (
-    flag_groups,
-)
+from gitops_agent.cli.options import flag_groups
 from gitops_agent.model.errors import AgentError, UsageError
 
 app = typer.Typer(
@@ -100,8 +99,10 @@ def main() -> None:
     # Imports and manifests make a great many containers and few cycles, so the collector's usual pace is wasted.
     gc.set_threshold(100_000, 5, 5)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every installed package.
+    if completion.REQUEST in os.environ:
+        completion.prepare()
     try:
-        app(_cluster_flags_last(sys.argv[1:]), prog_name="agent")
+        app(_cluster_flags_last(sys.argv[1:]), prog_name="agent", complete_var=completion.REQUEST)
     finally:
         gc.freeze()
 

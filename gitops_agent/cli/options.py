@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, BadParameter, Option
 
+from gitops_agent.cli.completion import source_names
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.limits import Limits, format_size
 
@@ -61,8 +62,13 @@ def _count_flag(what: str) -> Any:
     return Option(help=what, min=1, metavar="N")
 
 
-Name = Annotated[str, Argument(help="A Source, as NAME or NAMESPACE/NAME.", show_default=False)]
-Names = Annotated[list[str] | None, Argument(help="Sources, as NAME or NAMESPACE/NAME.", show_default="all")]
+Name = Annotated[
+    str, Argument(help="A Source, as NAME or NAMESPACE/NAME.", show_default=False, autocompletion=source_names)
+]
+Names = Annotated[
+    list[str] | None,
+    Argument(help="Sources, as NAME or NAMESPACE/NAME.", show_default="all", autocompletion=source_names),
+]
 Files = Annotated[
     list[str] | None,
     Option("--filename", "-f", metavar="FILE_OR_FOLDER", help="Read Sources from here; - is standard input."),
@@ -75,6 +81,7 @@ Refresh = Annotated[
     bool, Option("--refresh", help="Render again even if no input has changed, and compare every object.")
 ]
 Format = Annotated[Output, Option("--output", "-o", help="json is for scripts.")]
+_Hidden = Annotated[str | None, Option(hidden=True)]
 
 
 @dataclass(frozen=True)
@@ -199,17 +206,48 @@ class ContentFlags:
         return Limits(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Limits)})
 
 
+@dataclass(frozen=True)
+class Without:
+    """Annotates a group with a flag that the command has no use for. A `released` one is hidden, and warned of."""
+
+    field: str
+    released: bool = False
+
+
+def warn_unused(why: str, **given: object) -> None:
+    """Names those of the flags that are set."""
+    from gitops_agent.cli.terminal import say
+
+    for name in (name for name, value in given.items() if value):
+        say(f"warning: --{name.replace('_', '-')} has no effect {why}", "yellow", stderr=True)
+
+
 def flag_groups(command: Callable[..., int]) -> Callable[..., int]:
     """Lets a command take a group of flags as one dataclass, which Typer sees as its fields."""
-    own = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)}
-    flat = [each for each in own if each.name not in groups]
-    flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    shared: list[inspect.Parameter] = []
+    retired: list[str] = []
+    for each in inspect.signature(command).parameters.values():
+        group, *notes = get_args(each.annotation) if get_origin(each.annotation) is Annotated else [each.annotation]
+        if not dataclasses.is_dataclass(group):
+            flat.append(each)
+            continue
+        groups[each.name] = group
+        retired += [note.field for note in notes if note.released]
+        fields = inspect.signature(groups[each.name]).parameters.values()
+        shared += [field for field in fields if all(note.field != field.name for note in notes)]
+    flat += shared
+    flat += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_Hidden) for name in retired
+    ]
 
     @functools.wraps(command)
     def expanded(**given: Any) -> int:
+        warn_unused(f"on {command.__name__}", **{name: given.pop(name) is not None for name in retired})
         for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+            names = [field.name for field in dataclasses.fields(group) if field.name in given]
+            given[name] = group(**{field: given.pop(field) for field in names})
         return command(**given)
 
     expanded.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]

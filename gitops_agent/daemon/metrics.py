@@ -12,6 +12,7 @@ from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.source import SourceId
 
 _STATES = ("Processing", "Ready", "Error", "Deleting")
+_CONDITION = ("type", "status", "reason")
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
@@ -73,9 +74,16 @@ class Metrics(Collector):
         state = GaugeMetricFamily("gitops_agent_source_state", "1 for a Source's state.", labels=[*source, "state"])
         held = GaugeMetricFamily("gitops_agent_held_deletions", "Deletions that wait for approval.", labels=source)
         suspended = GaugeMetricFamily("gitops_agent_source_suspended", "1 for a suspended Source.", labels=source)
+        rolled_back = GaugeMetricFamily("gitops_agent_source_rolled_back", "1 while it is rolled back.", labels=source)
+        conditions = GaugeMetricFamily(
+            "gitops_agent_source_condition", "1 for each condition as it stands.", labels=[*source, *_CONDITION]
+        )
         for name, obj in (leader.own_sources() if leader else {}).items():
             for each in _STATES:
                 state.add_metric([*name, each], int(dig(obj, "status", "state") == each))
             held.add_metric(name, len(dig(obj, "status", "heldDeletions", default=[])))
             suspended.add_metric(name, int(dig(obj, "spec", "suspend", default=False)))
-        yield from (state, held, suspended)
+            rolled_back.add_metric(name, int(bool(dig(obj, "status", "rollback"))))
+            for condition in dig(obj, "status", "conditions", default=[]):
+                conditions.add_metric([*name, *(condition[key] for key in _CONDITION)], 1)
+        yield from (state, held, suspended, rolled_back, conditions)

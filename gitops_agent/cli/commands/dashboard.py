@@ -4,12 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from gitops_agent.cli.options import AgentFlags, ClusterFlags
+from gitops_agent.cli.options import AgentFlags, ClusterFlags, Without
 
 
 def ui(
     cluster: ClusterFlags,
-    agent: AgentFlags,
+    agent: Annotated[AgentFlags, Without("agent_namespace")],
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve it.", show_default="127.0.0.1:8484, or a free port")
     ] = "",

@@ -14,6 +14,8 @@ from gitops_agent.cli.options import (
     MachineFlags,
     Names,
     Refresh,
+    Without,
+    warn_unused,
 )
 from gitops_agent.model.errors import UsageError
 
@@ -25,7 +27,7 @@ class _Output(StrEnum):
 
 
 def diff(
-    agent: AgentFlags,
+    agent: Annotated[AgentFlags, Without("agent_namespace", released=True)],
     cluster: ClusterFlags,
     machine: MachineFlags,
     content: ContentFlags,
@@ -56,6 +58,7 @@ def diff(
             raise UsageError("--against compares a working tree with a revision of it; name the tree with --local DIR")
         if cluster.kubeconfig or cluster.context or refresh:
             say("warning: --against uses no cluster, so no --kubeconfig, --context or --refresh", "yellow", stderr=True)
+        warn_unused("with --against", min_interval=content.min_interval != ContentFlags.min_interval)
         from gitops_agent.cli.diff_against import plan_against
 
         return show_plan(plan_against(session, names or [], files or [], local, against), output)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gitops_agent.cli.options import ClusterFlags, ContentFlags, Format, MachineFlags, Output
+from gitops_agent.cli.options import ClusterFlags, ContentFlags, Format, MachineFlags, Output, Without, warn_unused
 
 _Names = Annotated[
     list[str] | None, Argument(help="As NAME, NAMESPACE/NAME, KIND/NAME or KIND/NAMESPACE/NAME.", show_default="all")
@@ -13,13 +13,14 @@ _Files = Annotated[
     list[str] | None,
     Option("--filename", "-f", metavar="FILE_OR_FOLDER", help="Read this and not the cluster; - is standard input."),
 ]
+_Content = Annotated[ContentFlags, Without("min_interval"), Without("max_objects")]
 _Everywhere = Annotated[bool, Option("--all-namespaces", "-A", help="Look in every namespace.")]
 
 
 def flux(
     cluster: ClusterFlags,
     machine: MachineFlags,
-    content: ContentFlags,
+    content: _Content,
     names: _Names = None,
     files: _Files = None,
     everywhere: _Everywhere = False,
@@ -35,7 +36,7 @@ def flux(
     from gitops_agent.cli.importing.output import print_entries
     from gitops_agent.cli.session import Session
 
-    _check_scope(cluster, everywhere)
+    _check_scope(cluster, files, everywhere)
     with Session(cluster, machine, content) as session:
         return print_entries(import_objects(session, "Flux", names or [], files or [], url, branch), output)
 
@@ -43,7 +44,7 @@ def flux(
 def argocd(
     cluster: ClusterFlags,
     machine: MachineFlags,
-    content: ContentFlags,
+    content: _Content,
     names: _Names = None,
     files: _Files = None,
     everywhere: _Everywhere = False,
@@ -54,7 +55,7 @@ def argocd(
     from gitops_agent.cli.importing.output import print_entries
     from gitops_agent.cli.session import Session
 
-    _check_scope(cluster, everywhere)
+    _check_scope(cluster, files, everywhere)
     with Session(cluster, machine, content) as session:
         return print_entries(import_objects(session, "ArgoCD", names or [], files or []), output)
 
@@ -79,17 +80,19 @@ def helm(
     from gitops_agent.cli.importing.releases import import_releases, print_secrets
     from gitops_agent.cli.session import Session
 
-    _check_scope(cluster, everywhere)
+    _check_scope(cluster, files, everywhere)
     with Session(cluster) as session:
         entries = import_releases(session, releases or [], files or [], repo, everywhere=everywhere)
         return print_secrets(entries, output) if secrets else print_entries(entries, output)
 
 
-def _check_scope(cluster: ClusterFlags, everywhere: bool) -> None:
+def _check_scope(cluster: ClusterFlags, files: list[str] | None, everywhere: bool) -> None:
     from gitops_agent.model.errors import UsageError
 
     if everywhere and cluster.namespace:
         raise UsageError("give either -n or -A")
+    if files:
+        warn_unused("with -f", kubeconfig=cluster.kubeconfig, context=cluster.context)
 
 
 COMMANDS = (flux, argocd, helm)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gitops_agent.cli.completion import source_names
 from gitops_agent.cli.options import (
     AgentFlags,
     ClusterFlags,
@@ -20,7 +21,10 @@ _DEFAULT_PAUSE = 3600
 def status(
     cluster: ClusterFlags,
     agent: AgentFlags,
-    name: Annotated[str | None, Argument(help="A Source to show in full.", show_default="a table of all")] = None,
+    name: Annotated[
+        str | None,
+        Argument(help="A Source to show in full.", show_default="a table of all", autocompletion=source_names),
+    ] = None,
     output: Format = Output.TEXT,
     watch: Annotated[bool, Option("--watch", "-w", help="Keep showing it as it changes, until Ctrl-C.")] = False,
     everything: Annotated[bool, Option("--all", help="On a terminal: show more than fits on one screen.")] = False,

@@ -12,6 +12,7 @@ from gitops_agent.cli.options import (
     MachineFlags,
     Name,
     Output,
+    Without,
 )
 
 
@@ -63,7 +64,7 @@ def delete(
     cluster: ClusterFlags,
     agent: AgentFlags,
     machine: MachineFlags,
-    content: ContentFlags,
+    content: Annotated[ContentFlags, Without("min_interval", released=True)],
     name: Name,
     purge: Annotated[bool, Option("--purge", help="Delete its Namespaces, CRDs and volumes too.")] = False,
     no_hooks: Annotated[bool, Option("--no-hooks", help="Do not run its delete hooks.")] = False,

@@ -16,6 +16,8 @@ from gitops_agent.cli.options import (
     Output,
     Refresh,
     ServeFlags,
+    Without,
+    warn_unused,
 )
 from gitops_agent.model.errors import UsageError
 
@@ -45,6 +47,8 @@ def sync(
         raise UsageError("--listen and the other flags of a running agent make no sense with --once")
     if not once and (names or files or dry_run or refresh or output is Output.JSON or cluster.namespace):
         raise UsageError("names, -f, -n, -o, --dry-run and --refresh need --once; a running agent takes --selector")
+    if dry_run:
+        warn_unused("with --dry-run", agent_namespace=agent.agent_namespace != AgentFlags.agent_namespace)
     with Session(cluster, machine, content, agent) as session:
         if not once:
             from gitops_agent.cli.serve import serve
@@ -59,7 +63,7 @@ def sync(
 def render(
     cluster: ClusterFlags,
     machine: MachineFlags,
-    content: ContentFlags,
+    content: Annotated[ContentFlags, Without("min_interval", released=True)],
     names: Names = None,
     files: Files = None,
     local: Local = None,

@@ -1,10 +1,12 @@
 """The commands that need no cluster."""
 
 import sys
+from typing import Annotated
 
-from gitops_agent.cli.options import (
-    MachineFlags,
-)
+from typer import Argument
+
+from gitops_agent.cli.completion import Shell, script
+from gitops_agent.cli.options import MachineFlags
 
 
 def sandbox(machine: MachineFlags) -> int:
@@ -26,4 +28,19 @@ def crd() -> int:
     return 0
 
 
-COMMANDS = (sandbox, crd)
+def schema() -> int:
+    """Print a JSON Schema of the Source, for editors."""
+    from gitops_agent.cli.terminal import print_json
+    from gitops_agent.model.schema import source_schema
+
+    print_json(source_schema())
+    return 0
+
+
+def completion(shell: Annotated[Shell, Argument(help="The shell that will source it.", show_default=False)]) -> int:
+    """Print a script that completes commands, flags and Source names."""
+    print(script(shell))
+    return 0
+
+
+COMMANDS = (sandbox, crd, schema, completion)
