@@ -1,0 +1,96 @@
+"""Today's agent takes over from each release. tests/model/stored/export.py makes a release's fixture."""
+
+import json
+
+import pytest
+
+from gitops_agent.cluster.sources import install_crd
+from gitops_agent.cluster.vault import Vault
+from gitops_agent.model.crd import structural_schema
+from gitops_agent.model.objects import Ref
+from gitops_agent.model.record import Record
+from gitops_agent.model.snapshot import Snapshot
+from gitops_agent.model.source import SourceId, SourceSpec
+from gitops_agent.model.status import SourceStatus
+from gitops_agent.sandbox.control_plane import _ETCD_SOCKET
+from gitops_agent.system import process
+from tests.model.stored.export import DATES
+from tests.support.corpus import ROOT
+from tests.support.interface import commands, fields, flags
+from tests.support.processes import eventually
+from tests.support.world import TOOLBOX
+
+STORED = ROOT / "tests/model/stored"
+
+
+def restore(world, version, monkeypatch):
+    """By way of the sandbox's etcd, since the API server would give each object a new UID, age and field manager."""
+    if not (etcdctl := TOOLBOX.path("etcd").resolve().with_name("etcdctl")).exists():
+        pytest.skip("there is no etcdctl beside etcd")
+    fixture = json.loads((STORED / f"cluster-{version}.json").read_text())
+    monkeypatch.chdir(world.folder)
+    for name, value in DATES.items():
+        monkeypatch.setenv(name, value)
+    for files in fixture["commits"]:
+        world.commit(files)
+    world.ns = fixture["namespace"]
+    world.cluster.ensure_namespace(world.ns)
+    install_crd(world.cluster)
+    for obj in fixture["objects"]:
+        ref = Ref.of(obj)
+        del obj["metadata"]["resourceVersion"]
+        key = "/".join(filter(None, ("/registry", ref.group, f"{ref.kind.lower()}s", ref.namespace, ref.name)))
+        argv = [etcdctl, f"--endpoints=unix://{_ETCD_SOCKET}", "put", key, json.dumps(obj)]
+        assert process.run(argv, timeout=30, cwd=world.sandbox.folder).status == 0
+    eventually(lambda: all(world.cluster.get(Ref.of(obj)) for obj in fixture["objects"]))
+    return {f"{obj['kind']}/{obj['metadata']['name']}": obj for obj in fixture["objects"]}
+
+
+def stored(world, name):
+    vault = Vault(world.cluster, SourceId(world.ns, name))
+    snapshot = vault.read(f"snapshot-{world.status(name)['snapshotDigest'][7:19]}")
+    return Record.decode(vault.read("record")), Snapshot.decode(snapshot)
+
+
+def sync_changes_no_object(world, before):
+    holds = stored(world, "app")[0].holds
+    with world.writes() as written:
+        result = world.agent("sync", "--once", "-n", world.ns, "-o", "json", code=3)
+    assert result.news == {"PersistentVolumeClaim/data": "held"}
+    its_own = ("secrets/gitops-agent.", "sources/", "namespaces/gitops-system")
+    assert [each for each in written if not each.partition(" ")[2].startswith(its_own)] == []
+    assert world.get("Secret/login")["data"] == before["Secret/login"]["data"]
+    assert stored(world, "app")[0].holds == holds != {}
+    for name in (name for name in before if name.startswith("Source/")):
+        live = world.get(name)
+        assert (live["spec"], live["status"]["state"]) == (before[name]["spec"], "Ready")
+        assert live["status"]["lastAppliedRevision"] == before[name]["status"]["lastAppliedRevision"]
+
+
+def test_what_0_1_0_left_keeps_its_password_and_its_hold(world, monkeypatch):
+    before = restore(world, "0.1.0", monkeypatch)
+    sync_changes_no_object(world, before)
+
+    world.agent("approve", "-n", world.ns, "app")
+    assert world.agent("sync", "--once", "-n", world.ns, "-o", "json").news == {"PersistentVolumeClaim/data": "deleted"}
+    world.agent("rollback", "-n", world.ns, "app")
+    assert world.status()["lastAppliedRevision"] == before["Source/app"]["status"]["history"][-1]["revision"]
+
+
+def test_what_0_2_0_left_stays_rolled_back_and_keeps_its_translated_child(world, monkeypatch):
+    before = restore(world, "0.2.0", monkeypatch)
+    (record, snapshot), translating = stored(world, "app"), stored(world, "root")[1]
+    assert record.rollback and snapshot.namespace == world.ns
+    assert [each.obj["kind"] for each in translating.render.foreign] == ["Application"]
+
+    sync_changes_no_object(world, before)
+    assert world.status()["rollback"] == before["Source/app"]["status"]["rollback"]
+    assert (world.value("settings"), world.uid("Source/web")) == ("1", before["Source/web"]["metadata"]["uid"])
+
+
+def test_every_command_flag_and_field_of_0_1_0_still_exists():
+    released = json.loads((STORED / "interface-0.1.0.json").read_text())
+    for name, given in released["commands"].items():
+        assert set(given.split()) <= flags(commands()[name], hidden=True), name
+    present = fields(structural_schema(SourceSpec), "spec") | fields(structural_schema(SourceStatus), "status")
+    assert set(released["fields"]) <= present.keys()
