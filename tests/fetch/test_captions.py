@@ -17,11 +17,11 @@ def caption(artifact):
 
 
 def test_a_commit_gives_its_subject_and_author_once(repo, other_repo, fetch, cache, git_calls):
-    repo.commit("1", "-m", "The body", "--author", "Zoë Ng <z@example.com>")
+    repo.commit("1", "-m", "The body", "--author", "déploy-bot <bot@example.com>")
     repo.git("tag", "-a", "-m", "The tag's own message", "v1")
     (other := other_repo("other")).commit("2")
     spec = {"git": {"url": repo.url, "tag": "v1"}}
-    expected = ("Change", "Zoë Ng")
+    expected = ("Change", "déploy-bot")
     assert caption(fetch(**spec)) == expected
     assert git_calls[-2:] == ["ls-tree", "cat-file"]
 
@@ -58,10 +58,10 @@ def test_any_message_becomes_one_short_line(repo, fetch, tmp_path):
 
 def test_an_oci_artifact_gives_its_annotations_without_another_request(tool, registry_host, front, fetch, tmp_path):
     (tmp_path / "a.yaml").write_text("a")
-    notes = [f"--annotation=org.opencontainers.image.{each}" for each in ("description=Spring sale", "authors=Ada")]
+    notes = [f"--annotation=org.opencontainers.image.{each}" for each in ("description=Spring sale", "authors=ci")]
     tool("oras", "push", "--plain-http", f"{registry_host}/captions:latest", *notes, "a.yaml")
     server = front(registry_host)
     for downloads in (1, 0):
         server.seen.clear()
-        assert caption(fetch(oci={"url": f"oci://{server.host}/captions"}, insecure=True)) == ("Spring sale", "Ada")
+        assert caption(fetch(oci={"url": f"oci://{server.host}/captions"}, insecure=True)) == ("Spring sale", "ci")
         assert sum(each.command == "GET" and "/manifests/" in each.path for each in server.seen) == downloads

@@ -50,51 +50,51 @@ def signer(request, programs, tmp_path):
 
 
 def test_only_a_commit_signed_with_a_trusted_key_is_fetched(repo, signer, fetch, failure, cache):
-    ann, bob, git = signer("ann"), signer("bob"), {"url": repo.url}
+    ci, qa, git = signer("ci"), signer("qa"), {"url": repo.url}
     repo.commit("1")
-    assert "is not signed" in failure(git=git, keys=ann.keys)
-    repo.git(*ann.options, "commit", "--amend", "-S", "-m", "Signed\n\ngpgsig in the message")
+    assert "is not signed" in failure(git=git, keys=ci.keys)
+    repo.git(*ci.options, "commit", "--amend", "-S", "-m", "Signed\n\ngpgsig in the message")
     commit, poll = repo.git("rev-parse", "HEAD"), Fetcher(cache)
-    saved = {"both": (bob.public + ann.public).replace(b"\n", b"\r\n").strip()}
-    for keys in (ann.keys, saved):
+    saved = {"both": (qa.public + ci.public).replace(b"\n", b"\r\n").strip()}
+    for keys in (ci.keys, saved):
         assert fetch(git=git, keys=keys, poll=poll).revision.endswith(commit)
     for spec in (git, git | {"commit": commit}):
-        assert failure(git=spec, keys=bob.keys, poll=poll).startswith(f"VerificationFailed: commit {commit[:7]}")
+        assert failure(git=spec, keys=qa.keys, poll=poll).startswith(f"VerificationFailed: commit {commit[:7]}")
     (repo.work / "altered").write_text(repo.git("cat-file", "commit", commit).replace("Signed", "Altered") + "\n")
     repo.git("update-ref", "HEAD", repo.git("hash-object", "-w", "-t", "commit", "altered"))
-    assert failure(git=git, keys=ann.keys).startswith("VerificationFailed")
+    assert failure(git=git, keys=ci.keys).startswith("VerificationFailed")
 
 
 def test_a_signed_tag_vouches_for_its_commit_under_its_own_name(repo, signer, fetch, failure):
-    ann, commit = signer("ann"), repo.commit("1")
-    assert "is not signed" in failure(git={"url": repo.url}, keys=ann.keys)
-    repo.git(*ann.options, "tag", "-s", "-m", "Release", "v1.0.0")
+    ci, commit = signer("ci"), repo.commit("1")
+    assert "is not signed" in failure(git={"url": repo.url}, keys=ci.keys)
+    repo.git(*ci.options, "tag", "-s", "-m", "Release", "v1.0.0")
     for ref in ({"tag": "v1.0.0"}, {"semver": "1.x"}, {"ref": "refs/tags/v1.0.0"}, {"commit": commit}):
-        assert fetch(git={"url": repo.url, **ref}, keys=ann.keys).revision.endswith(commit)
-    assert "is not signed" in failure(git={"url": repo.url, "branch": "main"}, keys=ann.keys)
-    assert "its tag v1.0.0" in failure(git={"url": repo.url, "tag": "v1.0.0"}, keys=signer("bob").keys)
+        assert fetch(git={"url": repo.url, **ref}, keys=ci.keys).revision.endswith(commit)
+    assert "is not signed" in failure(git={"url": repo.url, "branch": "main"}, keys=ci.keys)
+    assert "its tag v1.0.0" in failure(git={"url": repo.url, "tag": "v1.0.0"}, keys=signer("qa").keys)
     repo.git("update-ref", "refs/tags/v1.1.0", "refs/tags/v1.0.0")
-    assert "signed under another name" in failure(git={"url": repo.url, "semver": "1.x"}, keys=ann.keys)
+    assert "signed under another name" in failure(git={"url": repo.url, "semver": "1.x"}, keys=ci.keys)
 
 
 @pytest.mark.parametrize("signer", ["openpgp"], indirect=True)
 def test_a_binary_key_counts_until_it_is_revoked(repo, signer, gpg, fetch, failure):
-    repo.git(*signer("ann").options, "commit", "--allow-empty", "-S", "-m", "Signed")
-    assert fetch(git={"url": repo.url}, keys={"ann.gpg": gpg("--export")}).revision.startswith("main@")
+    repo.git(*signer("ci").options, "commit", "--allow-empty", "-S", "-m", "Signed")
+    assert fetch(git={"url": repo.url}, keys={"ci.gpg": gpg("--export")}).revision.startswith("main@")
     (entry,) = os.scandir(f"{os.environ['GNUPGHOME']}/openpgp-revocs.d")
     with open(entry) as certificate:  # noqa: PTH123
         (repo.work / "revocation").write_text(certificate.read().replace(":-----BEGIN", "-----BEGIN"))
     gpg("--import", repo.work / "revocation")
-    assert "was revoked" in failure(git={"url": repo.url}, keys={"ann.gpg": gpg("--export")})
+    assert "was revoked" in failure(git={"url": repo.url}, keys={"ci.gpg": gpg("--export")})
 
 
 @pytest.mark.parametrize("signer", ["ssh"], indirect=True)
 def test_an_allowed_signers_file_keeps_its_limits(repo, signer, fetch, failure):
-    ann, git = signer("ann"), {"url": repo.url}
-    repo.git(*ann.options, "commit", "--allow-empty", "-S", "-m", "Signed")
-    assert fetch(git=git, keys={"allowed": b'ann@example.com namespaces="git" ' + ann.public}).revision
-    assert "no trusted key" in failure(git=git, keys={"allowed": b'ann valid-before="20200101" ' + ann.public})
-    assert "holds no OpenPGP or SSH public key" in failure(git=git, keys={"allowed": b"# " + ann.public})
+    ci, git = signer("ci"), {"url": repo.url}
+    repo.git(*ci.options, "commit", "--allow-empty", "-S", "-m", "Signed")
+    assert fetch(git=git, keys={"allowed": b'ci@example.com namespaces="git" ' + ci.public}).revision
+    assert "no trusted key" in failure(git=git, keys={"allowed": b'ci valid-before="20200101" ' + ci.public})
+    assert "holds no OpenPGP or SSH public key" in failure(git=git, keys={"allowed": b"# " + ci.public})
     assert "is empty" in failure(git=git, keys={})
 
 
@@ -107,14 +107,14 @@ def cosign_key(tool, tmp_path):
     return make
 
 
-OFFLINE = ("--yes", "--key=ann.key", "--use-signing-config=false", "--tlog-upload=false")
+OFFLINE = ("--yes", "--key=ci.key", "--use-signing-config=false", "--tlog-upload=false")
 
 
 @pytest.mark.parametrize("bundle", ["true", "false"])
 def test_only_what_cosign_signed_with_a_trusted_key_is_fetched(
     tool, registry_host, package, cosign_key, front, fetch, failure, cache, bundle
 ):
-    ann, bob, path = cosign_key("ann"), cosign_key("bob"), uuid.uuid4().hex
+    ci, qa, path = cosign_key("ci"), cosign_key("qa"), uuid.uuid4().hex
     name, proxy, poll = f"{registry_host}/{path}/shop", front(registry_host), Fetcher(cache)
     for version in ("1.0.0", "2.0.0"):
         tool("helm", "push", package(version), f"oci://{registry_host}/{path}", "--plain-http")
@@ -123,17 +123,17 @@ def test_only_what_cosign_signed_with_a_trusted_key_is_fetched(
     oci = {"url": f"oci://{proxy.host}/{path}/shop"}
     chart = {"url": f"oci://{proxy.host}/{path}", "chart": "shop", "version": "1.x"}
     for spec in ({"oci": oci | {"tag": "1.0.0"}}, {"oci": oci | {"digest": digest}}, {"helmRepo": chart}):
-        assert fetch(**spec, insecure=True, keys=bob | ann, poll=poll).revision.endswith(digest)
-        assert "no signature from a trusted key" in failure(**spec, insecure=True, keys=bob, poll=poll)
+        assert fetch(**spec, insecure=True, keys=qa | ci, poll=poll).revision.endswith(digest)
+        assert "no signature from a trusted key" in failure(**spec, insecure=True, keys=qa, poll=poll)
     proxy.seen.clear()
-    fetch(oci=oci | {"tag": "1.0.0"}, insecure=True, keys=bob | ann)
+    fetch(oci=oci | {"tag": "1.0.0"}, insecure=True, keys=qa | ci)
     assert [request.command for request in proxy.seen] == ["HEAD"]
 
     newer = {"oci": oci | {"tag": "2.0.0"}, "insecure": True}
-    assert "has no cosign signature" in failure(**newer, keys=ann)
+    assert "has no cosign signature" in failure(**newer, keys=ci)
     suffix = "" if bundle == "true" else ".sig"
     tool("crane", "tag", f"{name}:{digest.replace(':', '-')}{suffix}", unsigned.replace(":", "-") + suffix)
-    assert "has no cosign signature" in failure(**newer, keys=ann)
+    assert "has no cosign signature" in failure(**newer, keys=ci)
     assert "holds no PEM public key" in failure(**newer, keys={"a": "b"})
 
 
@@ -148,19 +148,19 @@ def test_imported_cosign_keys_work(tool, registry_host, tmp_path, fetch, failure
     pem, name = serialization.Encoding.PEM, f"{registry_host}/{uuid.uuid4().hex}"
     private = generate().private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     (tmp_path / "own.pem").write_bytes(private)
-    tool("cosign", "import-key-pair", "--key=own.pem", "--output-key-prefix=ann")
-    tool("oras", "push", "--plain-http", f"{name}:latest", "ann.pub")
+    tool("cosign", "import-key-pair", "--key=own.pem", "--output-key-prefix=ci")
+    tool("oras", "push", "--plain-http", f"{name}:latest", "ci.pub")
     digest = tool("crane", "digest", name)
     tool("cosign", "sign", *OFFLINE, f"--new-bundle-format={bundle}", f"{name}@{digest}")
     spec = {"oci": {"url": f"oci://{name}"}, "insecure": True}
-    assert fetch(**spec, keys={"ann.pub": (tmp_path / "ann.pub").read_text()}).revision.endswith(digest)
+    assert fetch(**spec, keys={"ci.pub": (tmp_path / "ci.pub").read_text()}).revision.endswith(digest)
     other = generate().public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-    assert "no signature from a trusted key" in failure(**spec, keys={"bob.pub": other})
+    assert "no signature from a trusted key" in failure(**spec, keys={"qa.pub": other})
 
 
 def test_a_signature_is_found_through_the_referrers_api(tool, registry_host, cosign_key, front, fetch):
-    ann, path = cosign_key("ann"), uuid.uuid4().hex
-    tool("oras", "push", "--plain-http", f"{registry_host}/{path}:latest", "ann.pub")
+    ci, path = cosign_key("ci"), uuid.uuid4().hex
+    tool("oras", "push", "--plain-http", f"{registry_host}/{path}:latest", "ci.pub")
     digest = tool("crane", "digest", f"{registry_host}/{path}")
     tool("cosign", "sign", *OFFLINE, f"{registry_host}/{path}@{digest}")
     listing = tool("crane", "manifest", f"{registry_host}/{path}:{digest.replace(':', '-')}").encode()
@@ -171,7 +171,7 @@ def test_a_signature_is_found_through_the_referrers_api(tool, registry_host, cos
         return (404, {}, b"") if "sha256-" in request.path else None
 
     oci = {"url": f"oci://{front(registry_host, modern).host}/{path}"}
-    assert fetch(oci=oci, insecure=True, keys=ann).revision == f"latest@{digest}"
+    assert fetch(oci=oci, insecure=True, keys=ci).revision == f"latest@{digest}"
 
 
 def test_verifying_a_plain_chart_archive_is_an_error(www, served, failure):

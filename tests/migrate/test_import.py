@@ -121,7 +121,7 @@ def test_passwords_stay_out_and_reach_the_cluster_through_a_pipe(world, publish)
         ({"a": "x", "b": "y"}, "x", ["a"]),
         ({"a": 'p"ss<word', "n": 1}, '{"p": "p\\"ss\\u003cword", "n": 1}', ["a"]),
         ({"pin": 1234567}, "pin=1.234567e+06", ["pin"]),
-        ({"users": [{"name": "ann", "key": "opensesame"}]}, "ann:opensesame", ["users"]),
+        ({"users": [{"name": "app", "key": "opensesame"}]}, "app:opensesame", ["users"]),
         ({"auth": {"rootPassword": "hashed", "existingSecret": "db", "usePassword": True}}, "", ["auth.rootPassword"]),
         ({"env": [{"name": "API_TOKEN", "value": "abc"}], "dsn": "pg://u:p@db"}, "", ["dsn", "env"]),
     ],

@@ -51,10 +51,10 @@ def test_a_private_repository_syncs_for_the_source_with_the_login_only(world, fo
 
 
 def test_an_unsigned_commit_changes_nothing(world, tmp_path):
-    keys = save_secret(world, "keys", {"ann.pub": ssh_key(tmp_path / "ann")[1]})
+    keys = save_secret(world, "keys", {"ci.pub": ssh_key(tmp_path / "ci")[1]})
     world.source(verify={"secretRef": keys})
     world.commit({"app/a.yaml": settings("signed")})
-    signing = ["gpg.format=ssh", f"gpg.ssh.program={Toolbox().path('ssh-keygen')}", f"user.signingKey={tmp_path}/ann"]
+    signing = ["gpg.format=ssh", f"gpg.ssh.program={Toolbox().path('ssh-keygen')}", f"user.signingKey={tmp_path}/ci"]
     world.repo.git(*(word for setting in signing for word in ("-c", setting)), "commit", "--amend", "-S", "--no-edit")
     assert world.sync().news == {"ConfigMap/signed": "created"}
 
