@@ -148,13 +148,17 @@ def _not_json(_word: str) -> None:
 
 def _normalise(root: Any, limits: Limits, where: str) -> int:
     """Count parsed JSON's nodes within the limits, and give it Go's numbers and reading of half a surrogate pair."""
-    pending, nodes = [(root, 1)], 1
+    pending, nodes, deepest = [(root, 1)], 1, 0
     while pending:
         container, depth = pending.pop()
-        check_depth(depth, limits, where)
+        if depth > deepest:
+            check_depth(deepest := depth, limits, where)
+        if not container:
+            continue
         is_map = isinstance(container, dict)
         nodes += len(container) * (2 if is_map else 1)
-        limits.check("max_yaml_nodes", nodes, f"{where}: the document")
+        if nodes > limits.max_yaml_nodes:
+            raise limits.exceeded("max_yaml_nodes", f"{where}: the document")
         for key in [key for key in container if _SURROGATE.search(key)] if is_map else ():
             container[_SURROGATE.sub("\ufffd", key)] = container.pop(key)
         for key, value in container.items() if is_map else enumerate(container):

@@ -21,8 +21,17 @@ def load_values(data: bytes, name: str, limits: Limits) -> Values:
     for document in load_documents(data, name, limits):
         if not isinstance(document.value, dict):
             raise invalid(f"{name}:{document.line}: values must be a map, such as `replicaCount: 2`")
-        values = merge(values, document.value)
+        _merge_into(values, document.value)
     return values
+
+
+def _merge_into(values: Values, over: Values) -> None:
+    """`merge` would copy all that came before for each document."""
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(values.get(key), dict):
+            _merge_into(values[key], value)
+        else:
+            values[key] = value
 
 
 def with_spec_values(values: Values, spec: HelmSpec, read: ReadData, limits: Limits) -> Values:

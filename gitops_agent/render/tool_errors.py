@@ -10,6 +10,7 @@ from typing import Any
 from gitops_agent.system.redaction import MASK, redact
 
 _LONGEST = 2000
+_LONGEST_READ = 8000
 _SHORTEST_SECRET = 4
 _LOCATION = r"[\w./@+-]+\.(?:ya?ml|json|tpl|txt|env)\b(?::\d+)*"
 # After each of these, the rest of the line is content.
@@ -34,6 +35,8 @@ def scrub(text: str, secrets: Iterable[str], *, by_shape: bool = True, public: C
     """
     text = _mask_known(text, secrets)
     if by_shape:
+        if len(text) > _LONGEST_READ:  # Unclosed quotes take quadratic time. Any that the cut leaves open is closed.
+            text = text[:_LONGEST_READ] + " \"`'"
         text = _QUOTED.sub(lambda match: match[0] if match[0][1:-1] in public else _mask_quoted(match), text)
         text = _DUMP.sub(rf"\1 {MASK}", _BRACKETED.sub(r"\1", text))
     text = " ".join(redact(text).split())
@@ -56,7 +59,8 @@ def _mask_known(text: str, secrets: Iterable[str]) -> str:
         return text
     # A value that is also part of a template's path, such as the chart's name, must not garble the location.
     known = "|".join(map(re.escape, found))
-    pattern = rf"(?P<location>[\w.-]+/(?:templates|charts)/{_LOCATION})|(?<![A-Za-z0-9])(?:{known})(?![A-Za-z0-9])"
+    location = rf"(?<![\w.-])[\w.-]+/(?:templates|charts)/{_LOCATION}"
+    pattern = rf"(?P<location>{location})|(?<![A-Za-z0-9])(?:{known})(?![A-Za-z0-9])"
     return re.sub(pattern, lambda match: match["location"] or MASK, text)
 
 

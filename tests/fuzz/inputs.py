@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from gitops_agent.model.errors import AgentError
-
 FACTOR = int(os.environ.get("GITOPS_AGENT_FUZZ") or 0)
 SECRET = "hunter22"
 JSON = st.recursive(
