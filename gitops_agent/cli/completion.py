@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 from enum import StrEnum
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from typer import Context
@@ -45,13 +46,14 @@ def prepare() -> None:
 
 
 def source_names(ctx: Context, incomplete: str) -> list[str]:
-    """None if the cluster fails, or is slow to answer."""
+    """Empty if the cluster fails, or is slow to answer."""
     from gitops_agent.cluster.client import Cluster
     from gitops_agent.cluster.kubeconfig import load_login
     from gitops_agent.cluster.transport import Transport
     from gitops_agent.model.api_error import ApiError
     from gitops_agent.model.source import SOURCE, SourceId
 
+    import_module("kubernetes.config")  # Loading it must not count as the cluster's time.
     names: list[str] = []
 
     def look() -> None:
