@@ -111,8 +111,12 @@ def untrusted_login(content: bytes, name: str) -> Login:
 
 
 def _direct_to_loopback(login: Login) -> Login:
+    from urllib.request import getproxies
+
     host = urlsplit(login.configuration.host).hostname or ""
-    if host in ("localhost", "::1") or host.startswith("127."):
+    if login.configuration.proxy not in (None, *getproxies().values()):
+        login.configuration.no_proxy = ""  # A kubeconfig's proxy-url has no exceptions.
+    elif host in ("localhost", "::1") or host.startswith("127."):
         login.configuration.no_proxy = host  # Go never sends loopback through a proxy, and users count on that.
     return login
 

@@ -18,7 +18,7 @@ from gitops_agent import __version__
 from gitops_agent.cluster.kubeconfig import Login
 from gitops_agent.cluster.refusals import PAUSES, document, pause_after, refusal_in
 from gitops_agent.cluster.server_warnings import log_warnings
-from gitops_agent.model.errors import Reason, TemporaryError
+from gitops_agent.model.errors import PermanentError, Reason, TemporaryError
 from gitops_agent.model.objects import Obj
 from gitops_agent.system.redaction import conceal
 
@@ -36,7 +36,11 @@ class Transport:
         self._configuration = login.configuration
         self._configuration.connection_pool_maxsize = 32
         self.server: str = self._configuration.host
-        manager = RESTClientObject(self._configuration).pool_manager
+        try:
+            manager = RESTClientObject(self._configuration).pool_manager
+        except (ImportError, ValueError):  # Their words may quote the proxy's login.
+            advice = "give an http:// or https:// URL, or install PySocks for socks5://"
+            raise PermanentError(Reason.CLUSTER_ERROR, f"cannot use the proxy for {self.server}; {advice}") from None
         # Without a proxy, going straight to the one host's pool saves taking each URL apart twice.
         direct = type(manager) is urllib3.PoolManager and self.server.startswith(("https://", "http://"))
         self._pool: urllib3.HTTPConnectionPool = manager.connection_from_url(self.server) if direct else manager

@@ -8,6 +8,7 @@ from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import load_login
 from gitops_agent.cluster.transport import Transport
 from gitops_agent.model.api_error import ApiError
+from gitops_agent.model.errors import AgentError
 from gitops_agent.model.objects import GroupKind
 from tests.support import objects as o
 from tests.support.processes import eventually
@@ -15,8 +16,9 @@ from tests.support.proxy import proxied
 from tests.support.world import TOOLBOX
 
 
-def connect(world, user=None):
+def connect(world, user=None, **cluster):
     config = yaml.safe_load(world.kubeconfig.read_text())
+    config["clusters"][0]["cluster"] |= cluster
     if user:
         config["users"][0]["user"] = user(config["users"][0]["user"]["token"])
     (path := world.folder / "changed.kubeconfig").write_text(json.dumps(config))
@@ -102,6 +104,16 @@ def test_a_kubeconfig_that_acts_as_someone_else_has_only_their_rights(world):
     expected = {"username": "zoë", "uid": "7", "groups": ["a", "b", "system:authenticated"]}
     assert seen["status"]["userInfo"] == expected | {"extra": persona["as-user-extra"]}
     assert json.loads(cluster.transport.kubeconfig())["users"][0]["user"].items() >= persona.items()
+
+
+def test_a_kubeconfigs_proxy_is_used_even_for_loopback(world):
+    with proxied(world) as proxy:
+        asked, url = [], f"http://127.0.0.1:{proxy.server_port}"
+        proxy.refuse = lambda request: asked.append(request.path)
+        assert connect(world, **{"proxy-url": url}).version
+    assert asked == [f"{url}/version"]
+    with pytest.raises(AgentError, match="cannot use the proxy"):
+        connect(world, **{"proxy-url": "ftp://127.0.0.1"})
 
 
 def test_the_servers_warnings_are_logged_once(world, caplog):
