@@ -13,7 +13,13 @@ from typer import Option
 
 from gitops_agent import __version__
 from gitops_agent.cli import completion
-from gitops_agent.cli.commands import dashboard, diffing, importing, looking, steering, syncing, tools
+from gitops_agent.cli.commands import importing, tools
+from gitops_agent.cli.commands.dashboard import ui
+from gitops_agent.cli.commands.diffing import diff
+from gitops_agent.cli.commands.looking import history, pause, status, tree
+from gitops_agent.cli.commands.steering import approve, delete, resume, rollback, suspend
+from gitops_agent.cli.commands.syncing import render, sync
+from gitops_agent.cli.commands.tools import crd, sandbox, schema
 from gitops_agent.cli.install import install, uninstall
 from gitops_agent.cli.options import flag_groups
 from gitops_agent.model.errors import AgentError, UsageError
@@ -75,23 +81,19 @@ def _main(
     pass
 
 
-for _each in (
-    *syncing.COMMANDS,
-    *diffing.COMMANDS,
-    *looking.COMMANDS,
-    *dashboard.COMMANDS,
-    *steering.COMMANDS,
-    install,
-    uninstall,
-    *tools.COMMANDS,
-):
-    _command(failure=2 if _each is diffing.diff else 1)(_each)
+_COMMANDS: tuple[Callable[..., int], ...] = (
+    *(sync, render, diff, status, history, tree, ui),
+    *(suspend, resume, pause, approve, rollback, delete),
+    *(install, uninstall, sandbox, crd, schema, tools.completion),
+)
+for _each in _COMMANDS:
+    _command(failure=2 if _each is diff else 1)(_each)
 
 _import = typer.Typer(
     help="Print Sources for what Flux, Argo CD or Helm manages.", no_args_is_help=True, rich_markup_mode=None
 )
 app.add_typer(_import, name="import")
-for _tool in importing.COMMANDS:
+for _tool in (importing.flux, importing.argocd, importing.helm):
     _command(group=_import)(_tool)
 
 

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from gitops_agent.cli.options import ClusterFlags, Files, duration
+from gitops_agent.cli.options import ClusterFlags, Files, duration, warn_unused
 from gitops_agent.model.errors import UsageError
+
+_TIMEOUT = 300
 
 
 def _text_flag(pattern: str, rule: str, metavar: str, help: str, default: str | bool = False) -> Any:
@@ -72,7 +74,7 @@ def install(
     wait: Annotated[bool, Option(help="Wait until the agent's pods are ready.")] = True,
     timeout: Annotated[
         float, Option(parser=duration, metavar="DURATION", show_default="5m", help="How long to wait.")
-    ] = 300,
+    ] = _TIMEOUT,
     ui_token_secret: Annotated[
         str | None,
         _text_flag(
@@ -90,6 +92,11 @@ def install(
 
     if not first.url and first != FirstSource():
         raise UsageError("--path, --branch and --name describe a first Source, which needs --url")
+    if export:
+        unused = {"kubeconfig": cluster.kubeconfig, "context": cluster.context, "no_wait": not wait}
+        warn_unused("with --export", **unused, timeout=timeout != _TIMEOUT)
+    elif not wait:
+        warn_unused("with --no-wait", timeout=timeout != _TIMEOUT)
     values = {"--default-service-account": default_service_account, "--hub-name": hub_name, "--workers": workers}
     values["--ui-token-secret"] = ui_token_secret
     flags = {flag: str(value) for flag, value in values.items() if value is not None}

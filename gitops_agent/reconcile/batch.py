@@ -137,10 +137,16 @@ class _Batch:
         def busy(other: SourceId | None) -> bool:
             return other in self._pending or other in self._active
 
+        def expected(other: SourceId) -> bool:
+            """A parent of it has yet to hand it to this run."""
+            return other not in self._announced and any(map(busy, graph.ancestors(other, self._run.sources)))
+
         obj = self._run.sources[source]
         if busy(graph.parent(obj)) and source not in self._announced:
             return False  # The parent may be about to change it, or to prune it.
         wanted = graph.dependencies(obj)
+        if any(expected(each) for each in wanted if each not in graph.ancestors(source, self._run.sources)):
+            return False
         return all(not busy(each) and (self._run.preview or each in self._run.sources) for each in wanted)
 
 

@@ -125,3 +125,13 @@ def test_a_child_is_renamed_together_with_its_own_child(world):
     world.deploy(world.child("mid2", wait=True))
     assert world.uid("ConfigMap/a") == uid
     assert [each["metadata"]["name"] for each in world.list("Source")] == ["app", "leaf2", "mid2"]
+
+
+def test_a_source_waits_for_a_dependency_that_another_source_of_the_run_renders(world):
+    world.source("platform")
+    world.source("ingress", dependsOn=[{"name": "certs"}])
+    for value in "12":
+        files = {f"{name}/all.yaml": [o.config_map(name, value)] for name in ("ingress", "certs")}
+        world.commit({"platform/all.yaml": [world.child("certs")], **files})
+        world.sync()
+        assert world.value("ingress") == value

@@ -28,6 +28,3 @@ def ui(
 
     with Session(cluster, agent=agent) as session:
         return serve_ui(session, listen, ui_token_secret)
-
-
-COMMANDS = (ui,)

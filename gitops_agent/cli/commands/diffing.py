@@ -62,6 +62,3 @@ def diff(
         from gitops_agent.cli.diff_against import plan_against
 
         return show_plan(plan_against(session, names or [], files or [], local, against), output)
-
-
-COMMANDS = (diff,)

@@ -93,6 +93,3 @@ def _check_scope(cluster: ClusterFlags, files: list[str] | None, everywhere: boo
         raise UsageError("give either -n or -A")
     if files:
         warn_unused("with -f", kubeconfig=cluster.kubeconfig, context=cluster.context)
-
-
-COMMANDS = (flux, argocd, helm)

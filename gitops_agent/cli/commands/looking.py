@@ -75,6 +75,3 @@ def pause(
     if seconds or reason:
         raise UsageError("--end takes neither --for nor --reason")
     return end_pause(Session(cluster), target)
-
-
-COMMANDS = (status, history, tree, pause)

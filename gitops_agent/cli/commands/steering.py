@@ -86,6 +86,3 @@ def delete(
         if orphan:
             return orphan_source(session, name, yes=yes, output=output)
         return delete_source(session, name, purge=purge, hooks=not no_hooks, yes=yes, output=output)
-
-
-COMMANDS = (suspend, resume, approve, rollback, delete)

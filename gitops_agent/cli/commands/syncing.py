@@ -76,6 +76,3 @@ def render(
 
     with Session(cluster, machine, content) as session:
         return print_render(session, names or [], files or [], local, output, refresh=refresh)
-
-
-COMMANDS = (sync, render)

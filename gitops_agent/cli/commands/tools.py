@@ -41,6 +41,3 @@ def completion(shell: Annotated[Shell, Argument(help="The shell that will source
     """Print a script that completes commands, flags and Source names."""
     print(script(shell))
     return 0
-
-
-COMMANDS = (sandbox, crd, schema, completion)
