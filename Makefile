@@ -25,6 +25,7 @@ test: lint
 
 crd: setup
 	$(BIN)/agent crd > deploy/crd.yaml
+	$(BIN)/agent schema > deploy/source.schema.json
 	$(BIN)/python -c 'from gitops_agent.model import deployment as d, yaml_writer as y; \
 		print("# Written by `make crd`.", y.dump_all(d.agent_objects()), sep="\n", end="")' > deploy/agent.yaml
 
@@ -41,3 +42,26 @@ image:
 .PHONY: bench
 bench: setup
 	$(BIN)/python -m bench $(BENCH_FLAGS)
+
+SEED ?= 1
+FAULTS ?= 500
+SYNCS ?= 5000
+
+.PHONY: chaos
+chaos: setup
+	$(BIN)/python -m chaos --seed $(SEED) --faults $(FAULTS) --syncs $(SYNCS) $(CHAOS_FLAGS)
+
+LOWEST ?= .venv/lowest
+
+.PHONY: fuzz limits test-lowest
+fuzz: setup
+	GITOPS_AGENT_FUZZ=15 $(BIN)/pytest tests/fuzz --timeout=0
+
+limits: setup
+	$(BIN)/pytest -q tests/limits/full_size.py
+
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --quiet --requirement $(LOWEST)/pins.txt --editable '.[dev]'
+	$(LOWEST)/bin/pytest $(TESTS)

@@ -139,7 +139,11 @@ def _follow(pointer: Pointer, wanted: Any, live: Any) -> tuple[list[str | int] |
 
 def _get(node: Any, part: str) -> Any:
     if isinstance(node, list):
-        return node[int(part)] if part.isascii() and part.isdigit() and int(part) < len(node) else _ABSENT
+        return (
+            node[int(part)]
+            if part.isascii() and part.isdigit() and len(part) < 10 and int(part) < len(node)
+            else _ABSENT
+        )
     return node.get(part, _ABSENT) if isinstance(node, dict) else _ABSENT
 
 

@@ -129,9 +129,13 @@ def _overlaid(tree: Tree, inputs: Inputs, found: _Found, job: Job) -> _Found:
 
 def _read_plain(tree: Tree, file: Entry, job: Job) -> Located:
     load = load_documents if job.source.spec.decryption else _parsed.load  # Plaintext ends with its render.
+    documents = load(job.plaintext(tree, file), str(file), tree.limits)
+    said = {key for each in documents if isinstance(each.value, dict) for key in each.value}
+    if job.source.spec.selectors.like == "ArgoCD" and said.isdisjoint(("apiVersion", "kind", "metadata")):
+        return []  # Argo CD passes over what is plainly no manifest, such as a stray values.yaml.
     return [
         (document.value, f"{file}:{document.line}")
-        for document in load(job.plaintext(tree, file), str(file), tree.limits)
+        for document in documents
         if document.value != {}  # This is how sops writes an empty document.
         # Hidden files, such as .sops.yaml, are mostly the settings of other tools.
         if not file.name.startswith(".") or dig(document.value, "apiVersion") or dig(document.value, "kind")

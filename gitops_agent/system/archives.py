@@ -15,7 +15,8 @@ from gitops_agent.system.tar_stream import TarStream
 
 _CHUNK = MIB
 _DEEPEST = 200  # Python removes a folder by recursion.
-_LONGEST_NAME, _LONGEST_PATH = 255, 4095
+_LONGEST_NAME, _WORTH_COUNTING = 256 * 1024
+_LONGEST_PATH = 255, 4095
 _DAMAGE = (
     tarfile.TarError,
     EOFError,
@@ -68,6 +69,8 @@ class TreeWriter:
     def unpack(self, archive: IO[bytes], *, strip: int = 0) -> None:
         """Add a tar archive, compressed or not, without the first `strip` folders of each name."""
         try:
+            if archive.seek(0, os.SEEK_END) > _WORTH_COUNTING:
+                self._count_ahead(archive)
             stream = TarStream(archive, self._count_packing)
             with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
                 for member in stream.members(tar):
@@ -79,6 +82,26 @@ class TreeWriter:
                 raise  # The disk's fault, not the archive's.
             message = f"{self._subject} is not a readable tar archive ({error!s:.200}); publish it again"
             raise PermanentError(Reason.FETCH_FAILED, message) from None
+
+    def _count_ahead(self, archive: IO[bytes]) -> None:
+        """Reading headers is far quicker than writing files. This gives up where the unpacking would soon refuse."""
+        read = 0
+
+        def passed(size: int) -> None:
+            nonlocal read
+            self._tick()
+            read += size
+
+        stream = TarStream(archive, passed)
+        with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
+            names = set()
+            for count, member in enumerate(stream.members(tar)):
+                if member.isreg():
+                    names.add(hash(member.name))
+                self._limits.check("max_files", len(names), self._subject)
+                read += max(member.size, 0)
+                if read > self._limits.max_unpacked_size or count > 2 * self._limits.max_files:
+                    return
 
     def _count_packing(self, size: int) -> None:
         """Headers and what follows the archive's end are not written, but a small download can hold any amount."""

@@ -1,5 +1,7 @@
 """How a webhook's sender shows that it knows the token."""
 
+import base64
+import contextlib
 import hashlib
 import hmac
 from collections.abc import Mapping
@@ -16,17 +18,26 @@ class Proof:
         self._token, self._mac = token, hmac.new(token, digestmod="sha256")
         self._signatures = [headers[name].lower().removeprefix("sha256=") for name in _SIGNATURES if headers.get(name)]
         scheme, _, bearer = headers.get("Authorization", "").partition(" ")
-        offered = (headers.get("X-Gitlab-Token", ""), bearer.strip() if scheme.lower() == "bearer" else "")
+        login = {"bearer": bearer.strip(), "basic": _decoded(bearer.strip()).decode("latin-1").partition(":")[2]}
+        offered = (headers.get("X-Gitlab-Token", ""), login.get(scheme.lower(), ""))
+        # Standard Webhooks, which GitLab's signing tokens follow.
+        self._standard = [each[3:] for each in headers.get("Webhook-Signature", "").split() if each.startswith("v1,")]
+        key = _decoded(token[6:].decode("latin-1")) if token.startswith(b"whsec_") else b""
+        start = f"{headers.get('Webhook-Id', '')}.{headers.get('Webhook-Timestamp', '')}."
+        self._standard_mac = hmac.new(key or token, start.encode("latin-1", errors="replace"), "sha256")
         self._tokens = [each for each in offered if each]
 
     def add(self, chunk: bytes) -> None:
         self._mac.update(chunk)
+        if self._standard:
+            self._standard_mac.update(chunk)
 
     def flaw(self) -> str:
         """Empty if the sender knows the token."""
-        if not self._signatures and not self._tokens:
+        if not (self._signatures or self._standard or self._tokens):
             return "it carries no signature or token; give the sender the token as its secret"
         signed = [_same(each, self._mac.hexdigest().encode()) for each in self._signatures]
+        signed += [_same(each, base64.b64encode(self._standard_mac.digest())) for each in self._standard]
         shown = [_same(each, self._token) for each in self._tokens]
         if self._token and any(signed + shown):
             return ""
@@ -35,6 +46,12 @@ class Proof:
 
 def is_ping(headers: Mapping[str, str]) -> bool:
     return any(headers.get(name) == value for name, value in _PINGS.items())
+
+
+def _decoded(text: str) -> bytes:
+    with contextlib.suppress(ValueError):
+        return base64.b64decode(text)
+    return b""
 
 
 def _same(offered: str, expected: bytes) -> bool:

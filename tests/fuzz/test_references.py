@@ -104,7 +104,7 @@ def test_a_selector_means_the_same_when_it_is_written_out(text):
 
 
 @tries(80)
-@given(st.lists(soup("*01-a", "~0", "~1", "spec", "list", "9" * 30, "²", most=2), max_size=4), JSON, JSON)
+@given(st.lists(soup("*01-a", "~0", "~1", "spec", "list", "9" * 5000, "²", most=2), max_size=4), JSON, JSON)
 def test_any_pointer_can_be_ignored_in_any_object(steps, ours, theirs):
     body, live = (
         {"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": [each, {"a": each}]}

@@ -97,6 +97,8 @@ def test_files_that_argo_cd_would_act_on_are_not_passed_over(world):
     world.commit({"app/a.yaml": o.config_map("a"), "app/.argocd-source-app.yaml": "kustomize: {images: [a=b]}"})
     world.source(selectors={"like": "ArgoCD"})
     assert "overrides the Application" in world.agent("render", "-f", world.files, code=1).err
+    world.commit({"app/.argocd-source-app.yaml": None, "app/values.yaml": "replicas: 2"})
+    assert list(rendered(world)) == ["a"]
 
 
 def test_a_person_lets_a_manual_application_sync_with_argo_cds_own_login(world):

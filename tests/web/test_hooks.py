@@ -1,3 +1,4 @@
+import base64
 import hmac
 import http.client
 from concurrent.futures import ThreadPoolExecutor
@@ -128,3 +129,17 @@ def test_a_changed_token_replaces_the_old_one(world, post):
     world.patch("Secret/hook", {"stringData": {"token": "battery-staple"}})
     eventually(lambda: post({"X-Gitlab-Token": "battery-staple"}).status_code == 202)
     assert post(BEARER).status_code == 401
+
+
+def test_a_signing_token_and_a_basic_login_are_proof_too():
+    def flaw(token, headers):
+        proof = Proof(token, headers)
+        proof.add(BODY)
+        return proof.flaw()
+
+    signed = base64.b64encode(hmac.digest(b"the key", b"id.17." + BODY, "sha256")).decode()
+    headers = {"Webhook-Id": "id", "Webhook-Timestamp": "17", "Webhook-Signature": f"v1,old v1,{signed}"}
+    token = b"whsec_" + base64.b64encode(b"the key")
+    assert not flaw(token, headers) and flaw(token, headers | {"Webhook-Timestamp": "18"})
+    basic = {"Authorization": "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()}
+    assert not flaw(TOKEN.encode(), basic) and flaw(b"another", basic)
