@@ -15,8 +15,8 @@ from gitops_agent.system.tar_stream import TarStream
 
 _CHUNK = MIB
 _DEEPEST = 200  # Python removes a folder by recursion.
-_LONGEST_NAME, _WORTH_COUNTING = 256 * 1024
-_LONGEST_PATH = 255, 4095
+_WORTH_COUNTING = 256 * 1024
+_LONGEST_NAME, _LONGEST_PATH = 255, 4095
 _DAMAGE = (
     tarfile.TarError,
     EOFError,
