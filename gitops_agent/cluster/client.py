@@ -1,5 +1,6 @@
 """The operations that the agent performs on objects of any kind."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from urllib.parse import quote
@@ -29,6 +30,11 @@ class Cluster:
 
     def acting_as(self, user: str) -> "Cluster":
         return Cluster(self.transport.acting_as(user), self._discovery)
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Cluster":
+        transport = copy.copy(self.transport)
+        transport.may_write = may_write
+        return Cluster(transport, self._discovery)
 
     @property
     def catalog(self) -> Catalog:

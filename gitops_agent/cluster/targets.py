@@ -1,6 +1,7 @@
 """Which cluster a Source acts on, and as whom."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 from gitops_agent.cluster.client import Cluster
@@ -24,6 +25,10 @@ class Targets:
         self._remote: dict[tuple[str, str, str | None], tuple[bytes, Cluster]] = {}
         self._lock = threading.Lock()
 
+    def fenced(self, may_write: Callable[[], bool]) -> "Targets":
+        """The same clusters, which are sent no write unless `may_write` agrees."""
+        return Targets(self.home.fenced(may_write), self._hub_name, self._default_account)
+
     def resolve(self, source: Source) -> Source:
         spec = source.spec
         account = spec.service_account_name or self._default_account
@@ -46,7 +51,7 @@ class Targets:
             key = (source.id.namespace, ref.name, ref.key)
             if key not in self._remote or self._remote[key][0] != content:
                 transport = Transport(untrusted_login(content, f"the kubeconfig in Secret {ref.name}"))
-                transport.observe = self.home.transport.observe
+                transport.observe, transport.may_write = self.home.transport.observe, self.home.transport.may_write
                 self._remote[key] = (content, Cluster(transport))
             self._remote[key] = self._remote.pop(key)
             if len(self._remote) > _CLIENTS_KEPT:

@@ -50,6 +50,8 @@ class Transport:
         self._login = login
         self.observe: Callable[[str, int], None] = lambda _method, _status: None
         """Told of each request. The status is 0 where there was no answer."""
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked before each attempt at a write, since a process can stand still for any time between two."""
 
     def acting_as(self, user: str) -> "Transport":
         """Shares this one's connections and credentials."""
@@ -149,6 +151,8 @@ class Transport:
     ) -> urllib3.BaseHTTPResponse:
         sent = urllib3.HTTPHeaderDict({**headers, **self._credentials.headers()})
         sent.extend([("User-Agent", f"gitops-agent/{__version__}"), *self._login.impersonation()])
+        if method != "GET" and not self.may_write():
+            raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
         status = 0
         try:
             response = self._pool.urlopen(

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from gitops_agent.cluster.events import emit
@@ -38,6 +39,7 @@ _ABOUT_OTHERS = (Reason.DEPENDENCY_NOT_READY, Reason.DEPENDENCY_CYCLE, Reason.OW
 
 class Leader:
     def __init__(self, settings: Settings, holds_lease: Callable[[], bool], metrics: Metrics) -> None:
+        settings = replace(settings, targets=settings.targets.fenced(holds_lease))
         home = settings.targets.home
         self._settings = settings
         self._holds_lease = holds_lease

@@ -11,6 +11,7 @@ from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import REPORT_REQUESTED
 from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.requests import open_request, wanted_with_sync
+from gitops_agent.system.redaction import Keeper
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 2, 300
 
@@ -58,6 +59,7 @@ class Memory:
     reported: tuple[str, str] = ("", "")
     """The reason and revision of the last Event."""
     wake: threading.Event = field(default_factory=threading.Event)
+    secrets: Keeper = field(default_factory=Keeper)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 def take_turn(place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
     worker = _Worker(place, obj, memory, turn)
     try:
-        with place.polls.since(memory.fresh_after) as poll:
+        with place.polls.since(memory.fresh_after) as poll, memory.secrets.keeping():
             worker.work(poll)
     except Exception as caught:
         _log.error("%s", AgentError.of(caught).message, extra={"source": worker.source})
@@ -129,6 +129,8 @@ class _Worker(TurnControl):
     def _remember(self, outcome: Outcome, job: Job | None) -> None:
         memory, error = self._memory, outcome.error
         inputs = job.inputs if job else ""
+        if job and job.compared:
+            memory.secrets.count_sync()
         if not error or (memory.generation, memory.inputs) != (self._obj["metadata"]["generation"], inputs):
             memory.failures = 0
         memory.generation, memory.inputs, memory.error = (

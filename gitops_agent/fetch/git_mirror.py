@@ -18,6 +18,7 @@ BRANCHES, TAGS = "refs/heads/", "refs/tags/"
 
 _T = TypeVar("_T")
 _LARGEST_SIGNED = 16 * 1024 * 1024
+_MOST_PACKS = 50
 _WHOLE_HISTORY = 2**31 - 1
 _FETCH_OPTIONS = ("--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
@@ -102,6 +103,7 @@ class Mirror:
                 for leftover in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock"), *folder.glob("*/pack/tmp_*")):
                     leftover.unlink(missing_ok=True)
                 try:
+                    self._compact()
                     return work()
                 except TemporaryError as error:
                     if error.reason is not Reason.FETCH_FAILED:
@@ -110,6 +112,11 @@ class Mirror:
                 shutil.rmtree(folder, ignore_errors=True)
             self.git.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
             return work()
+
+    def _compact(self) -> None:
+        """Each fetch adds a pack, and a mirror that is in use is never evicted."""
+        if len(list(self.git.folder.glob("objects/pack/*.pack"))) > _MOST_PACKS:
+            self.git.run("repack", "-a", "-d", "-n", "-q", "--window=0", "--no-write-bitmap-index")
 
     def _obtain(self, prefix: str) -> str:
         """Find a commit, fetching as little as the server allows."""

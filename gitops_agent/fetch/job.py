@@ -4,7 +4,6 @@ Every answer and every place in the cache is filed under those credentials, so n
 """
 
 import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterator
@@ -16,6 +15,7 @@ from typing import IO, TypeVar
 from gitops_agent.fetch.answers import Answers
 from gitops_agent.fetch.credentials import Credentials
 from gitops_agent.fetch.deadline import Deadline
+from gitops_agent.fetch.seal import Draft, is_whole, seal_of
 from gitops_agent.fetch.store import Store, disk_size
 from gitops_agent.model.limits import Limits
 from gitops_agent.system.archives import TreeWriter
@@ -78,51 +78,30 @@ class Job:
         """The folder of the content that `key` names, filled only if the cache lacks it."""
         place = self.place("artifacts", *key)
         root = self.once(place, lambda: self._publish(place, subject, fill))
-        if not root.is_dir():  # The cache was deleted during this poll.
+        if not (root.is_dir() and (place / "seal").exists()):  # It was deleted or damaged during this poll.
             self.answers.forget((self._asker, place))
             root = self.once(place, lambda: self._publish(place, subject, fill))
         return root
 
     def _publish(self, place: Path, subject: str, fill: Fill) -> Path:
-        draft = place.with_suffix(".draft")
+        draft, trees = place.with_suffix(".draft"), list[Draft]()
 
         def start() -> TreeWriter:
             shutil.rmtree(draft, ignore_errors=True)
             (draft / "files").mkdir(parents=True)
-            return TreeWriter(draft / "files", self.limits, subject, self.deadline.left)
+            trees[:] = [Draft(draft / "files", self.limits, subject, self.deadline.left)]
+            return trees[0]
 
         with self.locked(place):
-            if not self._is_whole(place, subject):
+            if not is_whole(place, self.limits, subject):
                 self.store.grew()
                 try:
                     fill(start)
                     (draft / "size").write_text(str(disk_size(draft)))
-                    (draft / "seal").write_bytes(self._seal(draft, subject))
+                    (draft / "seal").write_bytes(seal_of(draft, self.limits, subject))
+                    trees[0].check()
                     shutil.rmtree(place, ignore_errors=True)
                     draft.rename(place)
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
         return place / "files"
-
-    def _is_whole(self, place: Path, subject: str) -> bool:
-        """A cleaner or a crash can take single files, and their objects would then be pruned."""
-        try:
-            return (place / "seal").read_bytes() == self._seal(place, subject)
-        except OSError:
-            return False
-
-    def _seal(self, place: Path, subject: str) -> bytes:
-        """A hash of every name and size. It also holds a cached artifact to today's limits."""
-        seal, count, total = hashlib.sha256(), 0, 0
-        folders = [os.fsencode(place / "files")]
-        skip = len(folders[0])
-        while folders:
-            for entry in sorted(os.scandir(folders.pop()), key=lambda entry: entry.name):
-                size = entry.stat().st_size if entry.is_file(follow_symlinks=False) else 0
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                seal.update(b"%s\0%d\0" % (entry.path[skip:], size))
-                count, total = count + 1, total + size
-        self.limits.check("max_files", count, subject)
-        self.limits.check("max_unpacked_size", total, f"the unpacked content of {subject}")
-        return seal.hexdigest().encode()

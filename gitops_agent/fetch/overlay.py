@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 
 from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.seal import intact
 from gitops_agent.model.errors import PermanentError, Reason, TemporaryError
 from gitops_agent.model.fetch_spec import Include
 from gitops_agent.system.archives import TreeWriter
@@ -19,9 +20,11 @@ def lay_in(job: Job, base: Path, includes: Sequence[tuple[Include, Path]], *, ch
 
     def fill(start: Callable[[], TreeWriter]) -> None:
         tree = start()
-        copy_tree(tree, base, ".", left_out)
+        with intact(base):
+            copy_tree(tree, base, ".", left_out)
         for number, (include, root) in enumerate(includes):
-            _place(tree, include, root, f"spec.include[{number}]")
+            with intact(root):
+                _place(tree, include, root, f"spec.include[{number}]")
 
     parts = [part for include, root in includes for part in (str(root), include.from_, include.to)]
     state = _state(job, base, left_out) if changing else ""

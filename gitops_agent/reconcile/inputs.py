@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from gitops_agent.fetch.fetcher import Fetcher, inherit_credentials, repository_key
+from gitops_agent.fetch.seal import intact
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import AgentError, UsageError
 from gitops_agent.model.fetch_spec import FetchSpec, GitSpec
@@ -73,7 +74,8 @@ class Inputs:
             helm = source.spec.helm and source.spec.helm.model_copy(update={"values_from": []})
             spec = source.spec.model_copy(update={"helm": helm, "substitute": None, "decryption": None})
             source = replace(source, spec=spec)
-        return input_digest(artifact.root, source, self._machine.limits, self.reader(source))
+        with intact(artifact.root, source.spec.path):
+            return input_digest(artifact.root, source, self._machine.limits, self.reader(source))
 
     def context(self, source: Source) -> RenderContext:
         """For a render without a cluster."""

@@ -15,6 +15,8 @@ from gitops_agent.plan.inheritance import FoundRelease
 
 _RECORD = "record"
 _SNAPSHOTS_KEPT = 5
+# The status keeps only the words of a hold, and these are the ones of a hold that needs no approval.
+_ENDS_BY_ITSELF = "it may have moved to Source "
 
 
 class Ledger:
@@ -28,7 +30,7 @@ class Ledger:
         self._dropped = False
         self._before: dict[Ref, Entry] = {}
         vouched = self._status.get("recordDigest")
-        self.lost = vouched is not None and (found is None or vouched != self.digest)
+        self.lost = vouched != self.digest if found else vouched is not None
         """The record is missing, or is not the one that the status knows. It may lack whole kinds."""
         self.complete = found is not None and not self.lost
         """False until the live objects have been searched for what the record lacks."""
@@ -109,7 +111,8 @@ class Ledger:
         record = self.record
         record.entries = {ref: Entry(entry.digest) for ref, entry in record.entries.items()}
         for held in held_in(self._status):
-            record.holds.setdefault(held.ref, Hold("", 0, held.note, lasting=True))
+            lasting = not held.note.startswith(_ENDS_BY_ITSELF)
+            record.holds.setdefault(held.ref, Hold("", 0, held.note, lasting=lasting))
 
 
 def _item(digest: str) -> str:

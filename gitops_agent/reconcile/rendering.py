@@ -4,6 +4,7 @@ import secrets
 from dataclasses import replace
 from functools import partial
 
+from gitops_agent.fetch.seal import intact
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact, Capabilities, Manifest, Render
 from gitops_agent.model.objects import Obj, Ref
@@ -14,7 +15,7 @@ from gitops_agent.reconcile.first_render import first_render
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rollback import earlier_snapshot, resume_or_stay
 from gitops_agent.render.renderer import render
-from gitops_agent.system.redaction import conceal, concealed_in
+from gitops_agent.system.redaction import conceal_content, concealed_in
 
 
 def current_render(job: Job, artifact: Artifact) -> Snapshot:
@@ -48,7 +49,7 @@ def _in_order(job: Job, result: Render) -> Render:
 
 
 def concealed(snapshot: Snapshot) -> Snapshot:
-    conceal(*snapshot.secrets)
+    conceal_content(*snapshot.secrets)
     conceal_secrets([manifest.obj for manifest in (*snapshot.render.manifests, *snapshot.render.hooks)])
     return snapshot
 
@@ -56,7 +57,7 @@ def concealed(snapshot: Snapshot) -> Snapshot:
 def conceal_secrets(objects: list[Obj]) -> None:
     """A value that is part of an object's name is no secret, and masking it would hide which object is meant."""
     names = " ".join(f"{obj['metadata'].get('namespace')} {obj['metadata'].get('name')}" for obj in objects)
-    conceal(*(value for value in secret_values(objects) if value.strip() not in names))
+    conceal_content(*(value for value in secret_values(objects) if value.strip() not in names))
 
 
 class _Renderer:
@@ -66,7 +67,7 @@ class _Renderer:
         self._inputs = inputs
         stored = job.ledger.trusted_snapshot()
         self._stored = stored and replace(stored, render=_in_order(job, stored.render))
-        conceal(*(self._stored.secrets if self._stored else ()))
+        conceal_content(*(self._stored.secrets if self._stored else ()))
         self._installed = job.ledger.has_synced
 
     def current(self) -> Snapshot:
@@ -132,7 +133,8 @@ class _Renderer:
         offline = job.run.inputs.context(job.source)
         kubeconfig = job.cluster.transport.kubeconfig if lookup else offline.kubeconfig
         context = replace(offline, capabilities=capabilities, is_upgrade=is_upgrade, kubeconfig=kubeconfig)
-        result = _in_order(job, render(self._artifact.root, job.source, context))
+        with intact(self._artifact.root, job.spec.path):
+            result = _in_order(job, render(self._artifact.root, job.source, context))
         objects = (each.obj for each in (*result.manifests, *result.hooks) if each.obj["kind"] != "Secret")
         hidden = concealed_in(objects) if any(ref.kind == "Secret" for ref in job.source.references) else ()
         asked = told[0] if told else None

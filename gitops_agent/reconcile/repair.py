@@ -15,7 +15,7 @@ from gitops_agent.reconcile.examine import examine
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import conceal_secrets
 from gitops_agent.reconcile.writing import carry_out
-from gitops_agent.system.redaction import conceal
+from gitops_agent.system.redaction import conceal_content
 
 
 def repair_from_snapshot(job: Job, refs: Collection[Ref]) -> bool:
@@ -24,7 +24,7 @@ def repair_from_snapshot(job: Job, refs: Collection[Ref]) -> bool:
     # An object that a failed sync did not reach is still the one from an earlier snapshot.
     for snapshot in job.ledger.applied_snapshots():
         manifests = manifests_of(left, snapshot.render.manifests, job.source, catalog)
-        conceal(*snapshot.secrets)
+        conceal_content(*snapshot.secrets)
         conceal_secrets([manifest.obj for manifest in manifests])
         for item in desired_objects(manifests, job.source, catalog):
             if item.digest == entries.get(item.ref, Entry()).digest and item.ref not in job.ledger.record.holds:
