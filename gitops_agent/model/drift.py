@@ -22,6 +22,8 @@ class Drift:
     fields: tuple[FieldDrift, ...] = ()
     deleted: bool = False
     corrected: bool = False
+    reported: bool = False
+    """It is not to be corrected."""
 
     @property
     def message(self) -> str:

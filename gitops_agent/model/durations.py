@@ -5,12 +5,12 @@ import re
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ns|us|µs|ms|s|m|h)"
 # Clocks and timers overflow at 292 years.
-_FOREVER = 100 * 365 * 24 * 3600.0
+_FOREVER = 200 * 365 * 24 * 3600.0
 PATTERN = f"^({_PART})+$"
 
 
 def parse_duration(text: str) -> float:
-    """The duration in seconds, and at most 100 years."""
+    """The duration in seconds, and at most 200 years."""
     if not re.fullmatch(PATTERN, text):
         raise ValueError("must be a duration such as 30s, 5m or 1h30m")
     return min(sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text)), _FOREVER)

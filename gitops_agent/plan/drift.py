@@ -14,6 +14,8 @@ from gitops_agent.plan.evidence import applied_for, fingerprint, is_ours, our_fi
 from gitops_agent.plan.intent import Intent
 from gitops_agent.plan.takeover import plan_takeover
 
+_FLUX_DRIFT = "helm.toolkit.fluxcd.io/driftDetection"
+
 
 def may_have_drifted(live: Obj | None, entry: Entry, spec: ApplySpec) -> bool:
     """From metadata alone. A status update or another writer's own fields give False."""
@@ -36,6 +38,11 @@ def signature(live: Obj | None, *, reporting: bool = False) -> int:
 
 def explain(intent: Intent) -> str:
     return describe(intent).message
+
+
+def is_corrected(manifest: Obj, spec: ApplySpec) -> bool:
+    exempt = spec.selectors.like == "Flux" and (labels(manifest) | annotations(manifest)).get(_FLUX_DRIFT) == "disabled"
+    return spec.drift == "Correct" and not exempt
 
 
 def is_drift(intent: Intent, entry: Entry | None, owner: Owner) -> bool:

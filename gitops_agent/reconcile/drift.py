@@ -15,16 +15,17 @@ from gitops_agent.system.redaction import redact
 
 def with_drift_policy(job: Job, intent: Intent) -> Intent:
     ref, entry = intent.item.ref, job.ledger.record.entries.get(intent.item.ref)
-    if job.spec.drift == "Report" and job.ledger.lost and _was_reported(job, ref):
+    reporting = not drift.is_corrected(intent.item.obj, job.spec)
+    if reporting and job.ledger.lost and _was_reported(job, ref):
         job.ledger.record.entries[ref] = entry = Entry(intent.item.digest)
     if not drift.is_drift(intent, entry, job.source.owner):
         return intent
-    if job.spec.drift == "Report" and intent.live and not drift.is_visible(intent):
+    if reporting and intent.live and not drift.is_visible(intent):
         as_it_is = Entry(intent.item.digest, evidence.fingerprint(intent.live, owns_all=False))
         return Intent(intent.item, Action.UNCHANGED, entry=as_it_is)
-    found = drift.describe(intent)
+    found = replace(drift.describe(intent), reported=reporting)
     job.drift[ref] = found = replace(found, fields=tuple(FieldDrift(*map(redact, each)) for each in found.fields))
-    if job.spec.drift == "Correct":
+    if not reporting:
         return replace(intent, note="; ".join(filter(None, (f"drift: {found.message}", intent.note))))
     note = f"drift, only reported: {found.message}"
     return replace(intent, action=Action.SKIPPED, note=note, entry=None)  # Nor is its health the revision's doing.
@@ -45,4 +46,4 @@ def note_correction(job: Job, change: Change) -> None:
 
 def drift_to_record(job: Job) -> list[Drift]:
     """Drift whose correction failed shows in the sync's error."""
-    return [each for each in job.drift.values() if each.corrected or job.spec.drift == "Report"]
+    return [each for each in job.drift.values() if each.corrected or each.reported]

@@ -55,7 +55,7 @@ def repair(job: Job, items: Iterable[Desired]) -> bool:
     intents = job.each(lambda item: examine(job, item), items)
     ours = [with_drift_policy(job, intent) for intent in intents if is_ours(intent)]
     # A report, or the end of one, changes the conditions.
-    reports = job.spec.drift == "Report" and bool(job.drift or reported_drift(job.source.obj.get("status") or {}))
+    reports = any(each.reported for each in job.drift.values()) or reported_drift(job.source.obj.get("status") or {})
     whole = len(ours) == len(intents) and not reports
     for group in (group for wave in waves(ours, position) for group in wave):
         whole &= all(job.each(restore, group))

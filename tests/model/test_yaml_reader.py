@@ -4,7 +4,7 @@ import subprocess
 import orjson
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gitops_agent.model.errors import PermanentError, Reason
@@ -69,7 +69,7 @@ VALUES = st.recursive(
     | TEXTS
     | st.none()
     | st.booleans()
-    | st.integers()
+    | st.integers(-(2**63), 2**64 - 1)  # Beyond that, a value with the tag !!int is invalid.
     | st.floats(allow_nan=False, allow_infinity=False),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXTS | st.sampled_from(["on", "80"]).map(Bare), inner),
     max_leaves=12,
@@ -86,7 +86,7 @@ STYLES = st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, max_examples=20, deadline=None)
+@settings(derandomize=True, max_examples=20, deadline=None, phases=[Phase.generate])
 @given(st.lists(st.tuples(VALUES, STYLES), min_size=6, max_size=6))
 def test_generated_documents_mean_what_they_mean_to_kubectl(documents):
     head = yaml.safe_load(HEAD)

@@ -1,5 +1,6 @@
 import base64
 import json
+from itertools import groupby
 
 from tests.support import objects as o
 from tests.support.processes import eventually
@@ -60,7 +61,8 @@ def test_stages_run_in_order_and_pruning_runs_backwards(world):
 
     def resources(written, verb):
         found = [w.split()[1].split("/")[0] for w in written if w.startswith(verb)]
-        return [name for name in found if name not in ("secrets", "sources")]
+        # A write is made again if a controller has changed the object meanwhile.
+        return [name for name, _ in groupby(name for name in found if name not in ("secrets", "sources"))]
 
     with world.writes() as written:
         world.deploy(o.obj("Secret", "stays"), *manifests)

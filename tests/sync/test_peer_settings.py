@@ -47,6 +47,9 @@ def test_a_tools_own_annotations_count_only_when_asked(world):
     world.kubectl("annotate", "configmap", "b", f"{FLUX}/reconcile=disabled")
     world.deploy(o.config_map("seed", "3", annotations=seed), o.config_map("b", "2"), selectors={"like": "Flux"})
     assert (world.value("seed"), world.value("b")) == ("2", "1")
+    world.deploy(o.config_map("free", labels={"helm.toolkit.fluxcd.io/driftDetection": "disabled"}), o.config_map("b"))
+    world.patch("ConfigMap/free", {"data": {"value": "edited"}})
+    assert world.sync().news["ConfigMap/free"] == "skipped"
     careful = o.config_map("c", annotations={f"{ARGO}/sync-options": "Validate=false, Prune=confirm"})
     world.deploy(careful, o.config_map("d"), name="other", selectors={"like": "ArgoCD"})
     assert world.deploy(o.config_map("d"), name="other").news == {"ConfigMap/c": "skipped"}
