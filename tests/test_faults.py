@@ -16,6 +16,7 @@ from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.fetch_spec import FetchSpec
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.source import SourceId
+from gitops_agent.system import process
 from gitops_agent.system.redaction import Keeper, conceal, conceal_content, redact
 from tests.support import objects as o
 from tests.support.proxy import proxied
@@ -68,12 +69,26 @@ def test_an_artifact_that_loses_a_file_while_it_is_written_is_not_sealed(tmp_pat
         draft.check()
 
 
+@pytest.mark.parametrize("file", ["config", "HEAD", "shallow", "packed-refs"])
+def test_a_mirror_with_a_garbled_file_is_rebuilt(repo, tmp_path, file):
+    fetch(Fetcher(tmp_path / "cache"), repo)
+    (next(tmp_path.glob("cache/git/*/HEAD")).parent / file).write_bytes(bytes(40))
+    repo.commit({"app/a.yaml": "new"})
+    assert (fetch(Fetcher(tmp_path / "cache"), repo) / "app/a.yaml").read_text() == "new"
+
+
 def test_a_mirror_does_not_grow_with_every_commit(repo, tmp_path, monkeypatch):
     monkeypatch.setattr("gitops_agent.fetch.git_mirror._MOST_PACKS", 2)
     for number in range(6):
         repo.commit({"app/a.yaml": f"commit {number}"})
         assert (fetch(Fetcher(tmp_path / "cache"), repo) / "app/a.yaml").read_text() == f"commit {number}"
         assert len(list(tmp_path.glob("cache/git/*/objects/pack/*.pack"))) <= 3
+
+
+def test_a_program_that_was_killed_is_worth_another_attempt():
+    with pytest.raises(AgentError, match="sh was killed by signal 9") as caught:
+        process.run(["sh", "-c", "kill -s KILL $$"], timeout=30)
+    assert not caught.value.permanent
 
 
 def test_only_content_that_no_source_uses_any_more_is_unmasked():

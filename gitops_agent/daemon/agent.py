@@ -22,6 +22,8 @@ _STUCK = 300
 
 class Agent:
     def __init__(self, settings: Settings) -> None:
+        # It warns of each connection that it closes after a burst of requests.
+        logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
         self._settings = settings
         self._leader: Leader | None = None
         self._stopping = threading.Event()

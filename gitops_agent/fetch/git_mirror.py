@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from gitops_agent.fetch.git_command import GitCommand
@@ -80,7 +80,9 @@ class Mirror:
         commits: dict[str, str] = {}
         annotated, head, size = {}, "HEAD", 0
         patterns = (self.rare_ref or "HEAD", f"{BRANCHES}*", f"{TAGS}*")
-        with self.git.stream("ls-remote", "--symref", "--", self.git.remote.url, *patterns) as out:
+        # Not in the mirror: this answer is what shows that a failure is the mirror's, and not the remote's.
+        outside = replace(self.git, folder=self.git.folder / "none")
+        with outside.stream("ls-remote", "--symref", "--", self.git.remote.url, *patterns) as out:
             for line in out:
                 size += len(line)
                 self.job.limits.check("max_download_size", size, f"the list of refs of {self.git.remote}")

@@ -68,13 +68,16 @@ def run(
             raise TemporaryError(Reason.PROGRAM_MISSING, f"cannot run {name}: {error}") from None
         with process, process_group(process.pid):
             try:
-                return _communicate(process, stdin, time.monotonic() + timeout, max_output)
+                done = _communicate(process, stdin, time.monotonic() + timeout, max_output)
             except subprocess.TimeoutExpired:
                 message = f"{name} did not finish within {format_duration(timeout)}"
                 raise TemporaryError(Reason.TIMEOUT, message) from None
             except OverflowError:
                 message = f"{name} printed more than {format_size(max_output)}"
                 raise overflow or PermanentError(Reason.LIMIT_EXCEEDED, message) from None
+    if -done.status in (signal.SIGKILL, signal.SIGTERM):  # That says nothing about its input, so it is tried again.
+        raise TemporaryError(Reason.INTERRUPTED, f"{name} was killed by signal {-done.status}; memory may have run out")
+    return done
 
 
 @contextlib.contextmanager
