@@ -75,6 +75,15 @@ class Sandbox:
         with closing(self._connect()) as client:
             self._start_api_server(int(self.server.rpartition(":")[2]), client)
 
+    def restart_etcd(self) -> None:
+        """Kill it, as a crash would, and start it again on the same data."""
+        self._supervisor.kill("etcd")
+        for name in (_ETCD_SOCKET, _ETCD_PEER_SOCKET):
+            (self.folder / name).unlink(missing_ok=True)
+        self._start_etcd()
+        with closing(self._connect()) as client:
+            self._supervisor.wait_until("kube-apiserver", lambda: client.get("/api/v1/namespaces/default"))
+
     def _start(self) -> Self:
         with ExitStack() as stack:
             self._supervisor = stack.enter_context(Supervisor())

@@ -78,6 +78,9 @@ class Supervisor:
             except OSError as error:
                 raise TemporaryError(Reason.PROGRAM_MISSING, f"cannot run {name}: {error}") from None
 
+    def pid(self, name: str) -> int:
+        return self._programs[name].pid
+
     def kill(self, name: str) -> None:
         program = self._programs.pop(name)
         program.kill()
@@ -91,7 +94,7 @@ class Supervisor:
 
     def check(self) -> None:
         """Raise if a program has ended."""
-        for name, program in self._programs.items():
+        for name, program in self._programs.copy().items():
             if (status := program.poll()) is None:
                 continue
             if status > 0 and "address already in use" in self._tail(name):

@@ -1,0 +1,102 @@
+"""The agent's processes: a leader and a standby, each with a cache of its own that outlasts it."""
+
+import itertools
+import json
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from chaos.api import Api
+from chaos.model import PRIVATE_CANARY
+from gitops_agent.sandbox.supervisor import LOOPBACK, Supervisor
+from gitops_agent.system.toolbox import Toolbox
+
+_LEASE = "/apis/coordination.k8s.io/v1/namespaces/gitops-system/leases/gitops-agent"
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    pid: int
+    cache: Path
+    login: str
+
+    def descendants(self) -> list[int]:
+        found = [self.pid]
+        for pid in found:
+            with suppress(OSError):  # They come and go.
+                for task in Path(f"/proc/{pid}/task").iterdir():
+                    found += map(int, (task / "children").read_text().split())
+        return found[1:]
+
+
+class Agents:
+    def __init__(self, supervisor: Supervisor, api: Api, proxy: str, flags: Sequence[str]) -> None:
+        self._supervisor, self._api, self._proxy, self._flags = supervisor, api, proxy, flags
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        toolbox = Toolbox()
+        self._path = [*(str(toolbox.path(name).parent) for name in ("helm", "kustomize")), os.environ["PATH"]]
+        self.temporary = supervisor.folder / "tmp"
+        self.temporary.mkdir()
+        self.running: list[Agent] = []
+
+    def start(self, cache: Path) -> None:
+        name = f"agent-{next(self._numbers):03}"
+        token, kubeconfig = f"{PRIVATE_CANARY}-{name}", self._supervisor.folder / f"{name}.kubeconfig"
+        parts = {
+            "cluster": {"server": f"http://{self._proxy}"},
+            "user": {"token": token},
+            "context": {"cluster": "it", "user": "it"},
+        }
+        named = {f"{key}s": [{"name": "it", key: part}] for key, part in parts.items()}
+        kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "it", **named}))
+        flags = [f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}", f"--listen={LOOPBACK}:0", "--no-install"]
+        env = {
+            "PATH": os.pathsep.join(self._path),
+            "PYTHONPATH": str(Path(__file__).parent.parent),
+            "TMPDIR": str(self.temporary),
+        }
+        self._supervisor.start(name, [sys.executable, "-m", "gitops_agent", "sync", *flags, *self._flags], env)
+        self.running = [*self.running, Agent(name, self._supervisor.pid(name), cache, f"Bearer {token}")]
+
+    def leader(self) -> Agent | None:
+        holder = (self._api.call("GET", _LEASE) or {}).get("spec", {}).get("holderIdentity", "")
+        return next((agent for agent in self.running if f"_{agent.pid}_" in holder), None)
+
+    def replace(self, agent: Agent) -> None:
+        """SIGKILL, and a new process on the same cache."""
+        with self._lock:
+            if agent in self.running:
+                self.running = [other for other in self.running if other != agent]
+                self._supervisor.kill(agent.name)
+                self.start(agent.cache)
+
+    def signal(self, agent: Agent, number: signal.Signals) -> None:
+        with self._lock:
+            if agent in self.running:
+                os.kill(agent.pid, number)
+
+    def check(self) -> None:
+        """Raises if one has ended by itself."""
+        with self._lock:
+            self._supervisor.check()
+
+    def logs(self) -> dict[str, str]:
+        return {path.name: path.read_text(errors="replace") for path in self._supervisor.folder.glob("agent-*.log")}
+
+    def metrics(self, agent: Agent) -> str:
+        """Empty while it does not answer."""
+        with (self._supervisor.folder / f"{agent.name}.log").open(errors="replace") as log:
+            addresses = re.findall(r"listening on ([\d.:]+)", log.read(2000))
+        with suppress(OSError, HTTPException, IndexError), closing(HTTPConnection(addresses[0], timeout=2)) as link:
+            link.request("GET", "/metrics")
+            return link.getresponse().read().decode()
+        return ""

@@ -1,0 +1,114 @@
+"""Draws faults from a seed, and lets them overlap with each other and with people's changes."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from chaos import network_faults as network
+from chaos import process_faults as process
+from chaos import storage_faults as storage
+from chaos.lab import Lab
+from chaos.model import Json
+from chaos.proxy import CUT
+
+_ROUND = 125
+_BETWEEN_FAULTS, _BETWEEN_CHANGES = 0.35, 1.0
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    lane: str
+    """Faults of one lane come one after another."""
+    share: int
+    """How many of a round are of this kind."""
+    inject: Callable[[Lab, Random], bool]
+    slow: bool = False
+
+
+FAULTS = (
+    *(Fault(f"SIGKILL during {at}", "process", 2, partial(process.kill, at)) for at in process.MOMENTS),
+    Fault("leader frozen past its Lease", "process", 1, process.freeze, slow=True),
+    Fault("API server restarted", "process", 1, process.restart_api_server, slow=True),
+    Fault("etcd restarted", "process", 1, process.restart_etcd, slow=True),
+    Fault("429", "cluster", 9, partial(network.refuse, (429,))),
+    Fault("5xx", "cluster", 12, partial(network.refuse, (500, 502, 503, 504))),
+    Fault("connection cut before the request", "cluster", 9, partial(network.refuse, (CUT,))),
+    Fault("answer lost after the write", "cluster", 12, network.lose_answer),
+    Fault("watches silent", "cluster", 2, partial(network.spoil_watches, "silent"), slow=True),
+    Fault("watches cut", "cluster", 4, partial(network.spoil_watches, "cut")),
+    Fault("watches expired", "cluster", 4, partial(network.spoil_watches, "expired")),
+    Fault("Git and chart index away", "origin", 5, partial(network.take_away, "git")),
+    Fault("registry away", "origin", 4, partial(network.take_away, "registry")),
+    Fault("download truncated", "origin", 6, network.truncate),
+    Fault("cache corrupted", "cache", 8, storage.corrupt_cache),
+    Fault("cache deleted", "cache", 6, storage.delete_cache),
+    Fault("cache full", "cache", 3, storage.fill_cache, slow=True),
+    Fault("snapshot or record deleted", "state", 8, partial(storage.spoil_state, "delete")),
+    Fault("snapshot or record altered", "state", 8, partial(storage.spoil_state, "alter")),
+    Fault("Source restored without status", "state", 8, storage.restore_source),
+)
+
+
+def run(lab: Lab, seed: int, count: int, kinds: Sequence[Fault]) -> Json:
+    """After each round all goes quiet, and the Sources must converge. A fault that misses is not counted."""
+    hits: Counter[str] = Counter()
+    deck, waits, drawn = _deck(Random(seed), kinds), [], 0
+
+    def inject(number: int, fault: Fault) -> None:
+        lab.note(f"fault {number} begins: {fault.name}")
+        hit = fault.inject(lab, Random(f"{seed} {number}"))
+        lab.note(f"fault {number} {'hit' if hit else 'missed'}: {fault.name}")
+        hits[fault.name] += hit
+
+    while hits.total() < count and drawn < 3 * count and not lab.violations:
+        goal, lanes = min(hits.total() + _ROUND, count), dict[str, Future[None]]()
+        with _people_at_work(lab), ThreadPoolExecutor(len(kinds)) as pool:
+            while hits.total() < goal and drawn < 3 * count:
+                time.sleep(_BETWEEN_FAULTS)
+                lab.agents.check()
+                if hits.total() + sum(not each.done() for each in lanes.values()) < goal:
+                    fault, drawn = next(deck), drawn + 1
+                    if earlier := lanes.get(fault.lane):
+                        earlier.result()
+                    lanes[fault.lane] = pool.submit(inject, drawn, fault)
+            for last in lanes.values():
+                last.result()
+        waits.append(lab.converge())
+        for problem in (found := [*lab.violations, *lab.replay().violations]):
+            lab.note(f"violation: {problem}")
+        print(f"{hits.total()} faults; converged after {waits[-1]} s; {len(found)} violations", file=sys.stderr)
+    if hits.total() < count and not lab.violations:
+        lab.violations.append(f"only {hits.total()} of {drawn} faults hit")
+    by_kind = {fault.name: hits[fault.name] for fault in kinds}
+    figures = {"faults": hits.total(), "missed": drawn - hits.total(), "by kind": by_kind, "seconds to converge": waits}
+    return figures | lab.verdict()
+
+
+def _deck(random: Random, kinds: Sequence[Fault]) -> Iterator[Fault]:
+    while True:
+        cards = [fault for fault in kinds for _ in range(fault.share)]
+        yield from random.sample(cards, len(cards))
+
+
+@contextmanager
+def _people_at_work(lab: Lab) -> Iterator[None]:
+    def work() -> None:
+        while not stopped.wait(_BETWEEN_CHANGES):
+            lab.stream.act()
+
+    stopped = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        try:
+            yield
+        finally:
+            stopped.set()
+        working.result()

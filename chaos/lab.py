@@ -1,0 +1,143 @@
+"""Everything that a run needs, started on loopback, and the checks that the campaign and the soak share."""
+
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+
+from chaos import leaks, model
+from chaos.agents import Agents
+from chaos.api import Api, path, wait_for
+from chaos.manifests import Addresses, manifest, source
+from chaos.model import Json
+from chaos.oracle import Replay, Truth, differences
+from chaos.origins import Origins
+from chaos.proxy import Proxy
+from chaos.stream import Stream
+from chaos.witness import Witness
+from gitops_agent.sandbox.control_plane import Sandbox
+from gitops_agent.sandbox.servers import file_server, registry
+from gitops_agent.sandbox.supervisor import Supervisor
+from gitops_agent.system.toolbox import Toolbox
+
+# The longest pause between two attempts is 5 minutes.
+_PATIENCE = 360
+
+
+class Lab:
+    def __init__(self, stack: ExitStack, seed: int, output: Path, *, agents: int, mounts: bool = False) -> None:
+        self._began, self._output, self.mounts = time.monotonic(), output, mounts
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir(parents=True)
+        self._journal = stack.enter_context((output / "journal.txt").open("w", buffering=1))
+        self.violations: list[str] = []
+        self.sandbox = stack.enter_context(Sandbox(toolbox := Toolbox()))
+        self.api = Api(self.sandbox)
+        served = self.sandbox.folder / "served"
+        hosts = stack.enter_context(file_server(served)).removeprefix("http://"), stack.enter_context(registry(toolbox))
+        self.files, self.registry = (stack.enter_context(Proxy(partial(HTTPConnection, h)).running()) for h in hosts)
+        self.cluster = stack.enter_context(Proxy(self.api.connect, self.api.login).running())
+        self._at = Addresses(self.files.address, self.registry.address)
+        self.origins = Origins(served, hosts[1], self._at)
+        self.api.call("POST", "/api/v1/namespaces", {"metadata": {"name": model.NAMESPACE}})
+        self.stream = Stream(seed, self.api, self.origins)
+        caches = [self._cache(stack, f"cache-{number}") for number in range(agents)]
+        supervisor = stack.enter_context(Supervisor())
+        self.agents = Agents(supervisor, self.api, self.cluster.address, ["--max-cache-size=8MiB"])
+        stack.callback(self._save_logs)
+        for cache in caches:
+            self.agents.start(cache)
+        supervisor.wait_until(self.agents.running[0].name, lambda: self.api.call("GET", path("Source")))
+        self.witness = Witness(self.api)
+        stack.callback(self.witness.stop)
+        stack.callback((stopped := threading.Event()).set)
+        threading.Thread(target=self._read_arguments, args=(stopped,), daemon=True).start()
+        self._populate()
+
+    def note(self, text: str) -> None:
+        clock = f"{time.strftime('%H:%M:%S', time.gmtime())} {time.monotonic() - self._began:6.1f}s"
+        self._journal.write(f"{clock} step {self.stream.state.step}: {text}\n")
+
+    def converge(self) -> float:
+        """Mends what is broken on purpose, and then only waits: nothing nudges the agent. Gives the seconds."""
+        self.stream.mend()
+        began = time.monotonic()
+
+        def left() -> list[str]:
+            self.agents.check()
+            token, live = self.stream.secrets["variables"], self.witness.live.copy()
+            return list(differences(self.stream.state, self.origins.newest, token, live))
+
+        while not wait_for(lambda: not left(), 15, 0.25):
+            self.note(f"not converged: {left()[:4]}")
+            if time.monotonic() - began > _PATIENCE:
+                self.violations += [f"not converged after {_PATIENCE} s: {each}" for each in left()]
+                break
+        self.look_for_secrets()
+        return round(time.monotonic() - began, 1)
+
+    def look_for_secrets(self) -> None:
+        for agent in self.agents.running:
+            self.violations += leaks.find(self.agents.metrics(agent).encode(), "the metrics")
+            self.violations += leaks.in_cache(agent.cache)
+
+    def replay(self) -> Replay:
+        sightings = self.witness.sightings.copy()
+        truth = Truth(self.stream.history.copy(), self.origins.steps, self.stream.deleted_by_hand)
+        return Replay(truth, sightings, self.witness.gaps)
+
+    def verdict(self) -> Json:
+        replay = self.replay()
+        found = [*self.violations, *replay.violations, *self.witness.leaks]
+        for name, log in self.agents.logs().items():
+            found += leaks.find(log.encode(), name)
+            bugs = (line for line in log.splitlines() if "internal error" in line or not line.startswith("{"))
+            found += [f"{name} shows a bug: {line[:400]}" for line in bugs][:3]
+        (self._output / "changes.txt").write_text("".join(f"{seen}\n" for seen in self.witness.sightings.copy()))
+        return {
+            "seconds": round(time.monotonic() - self._began),
+            "changes by people": dict(self.stream.counts),
+            "deletions judged": replay.deletions,
+            "revision claims judged": replay.claims,
+            "revision claims in a gap of the watches": replay.claims_in_gaps,
+            "violations": list(dict.fromkeys(found)),
+        }
+
+    def _cache(self, stack: ExitStack, name: str) -> Path:
+        (disk := self.sandbox.folder / name).mkdir()
+        if self.mounts:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], check=True)
+            stack.callback(subprocess.call, ["umount", "--lazy", str(disk)])
+        return disk / "cache"
+
+    def _populate(self) -> None:
+        for folder in model.FOLDERS:
+            if folder not in model.CHILDREN:
+                self.api.call("POST", path("Source"), source(folder, folder, self._at))
+        self.converge()
+        time.sleep(1)  # A copy is told from its original by being younger, and times are in whole seconds.
+        self.api.call("POST", path("ConfigMap"), manifest("v1", "ConfigMap", "bystander"))
+        for folder in model.FOLDERS:
+            original = self.api.call("GET", path("ConfigMap", f"{folder}-configmap")) or {}
+            for suffix, keys in (("labels", ["labels"]), ("copy", ["labels", "managedFields"])):
+                self._copy(original, f"bystander-{folder}-{suffix}", keys)
+
+    def _copy(self, original: Json, name: str, keys: Sequence[str]) -> None:
+        meta = {"name": name, **{key: original["metadata"][key] for key in keys}}
+        self.api.call("POST", path("ConfigMap"), original | {"metadata": meta})
+
+    def _read_arguments(self, stopped: threading.Event) -> None:
+        while not stopped.wait(0.1):
+            for pid in (pid for agent in self.agents.running for pid in agent.descendants()):
+                with suppress(OSError):
+                    self.violations += leaks.find(Path(f"/proc/{pid}/cmdline").read_bytes(), "a program's arguments")
+
+    def _save_logs(self) -> None:
+        for name, log in self.agents.logs().items():
+            (self._output / name).write_text(log)
+        (self._output / "history.txt").write_text("".join(f"{state}\n" for state in self.stream.history))

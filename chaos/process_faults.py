@@ -1,0 +1,83 @@
+"""Faults that end or stop a process. Like every fault, each says whether it really hit."""
+
+import signal
+import time
+from collections.abc import Callable
+from random import Random
+
+from chaos import model
+from chaos.agents import Agent
+from chaos.api import wait_for
+from chaos.lab import Lab
+from chaos.proxy import CUT, Request, Trap
+
+_ITEMS = ("/item-", "-configmap", "-secret")
+MOMENTS: dict[str, Callable[[Request], bool]] = {
+    "fetch": lambda r: b"want " in r.body or "/blobs/" in r.path or r.path.endswith(".tgz"),
+    "hooks": lambda r: r.writes and "/jobs/" in r.path,
+    "apply": lambda r: r.writes and r.method == "PATCH" and any(part in r.path for part in _ITEMS),
+    "prune": lambda r: r.writes and r.method == "DELETE" and "/item-" in r.path,
+    "snapshot write": lambda r: r.writes and r.method == "PATCH" and ".snapshot-" in r.path,
+    "record write": lambda r: r.writes and r.method == "PATCH" and ".record" in r.path,
+    "status write": lambda r: r.writes and "/status" in r.path,
+}
+
+
+def kill(moment: str, lab: Lab, random: Random) -> bool:
+    """SIGKILL while the leader waits for the answer to a request, which the server has had or not."""
+    killed: list[Agent] = []
+
+    def strike() -> None:
+        if leader := lab.agents.leader():
+            lab.agents.replace(leader)
+            killed.append(leader)
+
+    return _spring(lab, moment, Trap(MOMENTS[moment], CUT, random.random() < 0.5, action=strike), random) and bool(
+        killed
+    )
+
+
+def freeze(lab: Lab, random: Random) -> bool:
+    """The leader stops with a write to try again, and wakes when its successor has moved things on."""
+    moment, frozen = random.choice(("apply", "record write", "status write")), []
+
+    def strike() -> None:
+        if leader := lab.agents.leader():
+            lab.agents.signal(leader, signal.SIGSTOP)
+            frozen.append(leader)
+
+    if not _spring(lab, moment, Trap(MOMENTS[moment], 503, action=strike), random) or not frozen:
+        return False
+    succeeded = wait_for(lambda: lab.agents.leader() not in (None, frozen[0]), 60, 0.5)
+    time.sleep(4)
+    late = lab.cluster.last_writes[frozen[0].login] = []
+    lab.agents.signal(frozen[0], signal.SIGCONT)
+    time.sleep(2)
+    del lab.cluster.last_writes[frozen[0].login]
+    if succeeded and lab.agents.leader() != frozen[0]:
+        lab.violations += [f"{frozen[0].name} wrote after it had lost the Lease: {write}" for _, write in late]
+    return succeeded
+
+
+def restart_api_server(lab: Lab, _: Random) -> bool:
+    lab.sandbox.restart_api_server()
+    return True
+
+
+def restart_etcd(lab: Lab, _: Random) -> bool:
+    lab.sandbox.restart_etcd()
+    return True
+
+
+def _spring(lab: Lab, moment: str, trap: Trap, random: Random) -> bool:
+    """Commits what leads to that moment, until it comes."""
+    chart = random.choice(model.CHARTS)
+    with (random.choice((lab.files, lab.files, lab.registry)) if moment == "fetch" else lab.cluster).armed(trap):
+        for _ in range(8):
+            if moment in ("hooks", "fetch"):
+                lab.stream.edit([chart, "oci"])
+            else:
+                lab.stream.act("remove" if moment == "prune" else "add")
+            if trap.sprung.wait(3):
+                break
+    return not trap.times and trap.sprung.wait(30)

@@ -1,0 +1,99 @@
+"""Watches the namespace, and keeps every change. Resource versions put the changes of all kinds in one order."""
+
+import base64
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+from chaos import leaks
+from chaos.api import Api, path
+from chaos.model import OWNER, Json
+
+_KINDS = ("ConfigMap", "Secret", "Deployment", "Pod", "Source", "Event")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    version: int
+    time: float
+    kind: str
+    name: str
+    uid: str
+    owner: str = ""
+    value: str = ""
+    """For a Source, its `lastAppliedRevision`; for a generated Secret, the password."""
+    gone: bool = False
+    facts: Json = field(default_factory=dict)
+
+
+class Witness:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._stopped = threading.Event()
+        self.sightings: list[Sighting] = []
+        self.live: dict[tuple[str, str], Sighting] = {}
+        self.gaps: list[range] = []
+        """Versions at which a restart of the API server may have hidden a change that was overwritten later."""
+        self.leaks: list[str] = []
+        for kind in _KINDS:
+            threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _follow(self, kind: str) -> None:
+        version, expired = 0, True
+        while not self._stopped.wait(0.1):
+            if expired:
+                version, expired = self._list(kind, version), False
+            for event in self._api.watch(kind, version):
+                if event["type"] == "ERROR":
+                    expired = True
+                    break
+                version = int(event["object"]["metadata"]["resourceVersion"])
+                if event["type"] != "BOOKMARK":
+                    self._see(kind, event["object"], gone=event["type"] == "DELETED")
+
+    def _list(self, kind: str, since: int) -> int:
+        while not (found := self._api.call("GET", path(kind))):
+            time.sleep(0.2)
+        version, uids = int(found["metadata"]["resourceVersion"]), {obj["metadata"]["uid"] for obj in found["items"]}
+        missed = [obj for obj in found["items"] if int(obj["metadata"]["resourceVersion"]) > since]
+        lost = [seen for seen in self.live.copy().values() if seen.kind == kind and seen.uid not in uids]
+        for seen in lost:
+            self._keep(replace(seen, version=since, time=time.monotonic(), gone=True))
+        for obj in missed:
+            self._see(kind, obj, gone=False)
+        if since and (missed or lost) and kind in ("ConfigMap", "Secret", "Deployment"):
+            self.gaps.append(range(since, version + 1))
+        return version
+
+    def _see(self, kind: str, obj: Json, *, gone: bool) -> None:
+        meta = obj["metadata"]
+        public = meta if kind == "Secret" else obj
+        self.leaks += leaks.find(repr(public).encode(), f"{kind}/{meta['name']}")
+        if kind != "Event":
+            owner, version = meta.get("labels", {}).get(OWNER, ""), int(meta["resourceVersion"])
+            value, facts = _content(kind, obj)
+            self._keep(Sighting(version, time.monotonic(), kind, meta["name"], meta["uid"], owner, value, gone, facts))
+
+    def _keep(self, seen: Sighting) -> None:
+        self.sightings.append(seen)
+        if seen.gone:
+            self.live.pop((seen.kind, seen.name), None)
+        else:
+            self.live[seen.kind, seen.name] = seen
+
+
+def _content(kind: str, obj: Json) -> tuple[str, Json]:
+    data, status = obj.get("data", {}), obj.get("status", {})
+    if kind == "Source":
+        true = [each["type"] for each in status.get("conditions", []) if each["status"] == "True"]
+        message = next((each["message"] for each in status.get("conditions", []) if each["type"] == "Ready"), "")
+        return status.get("lastAppliedRevision", ""), {"true": true, "message": message}
+    if kind == "Deployment":
+        return obj["spec"]["template"]["metadata"]["annotations"]["value"], {}
+    if kind == "Secret":
+        value = base64.b64decode(data.get("value") or data.get("password", "")).decode(errors="replace")
+        return value, {"release": obj["metadata"].get("annotations", {}).get("release")}
+    return data.get("value", ""), {}
