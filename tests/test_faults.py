@@ -7,6 +7,7 @@ import pytest
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.kubeconfig import load_login
+from gitops_agent.cluster.sources import write_status
 from gitops_agent.cluster.targets import Targets
 from gitops_agent.cluster.transport import Transport
 from gitops_agent.cluster.vault import Vault
@@ -115,6 +116,15 @@ def test_a_write_is_not_tried_again_once_the_lease_is_lost(world):
         with pytest.raises(AgentError, match="no longer holds the Lease"):
             cluster.apply(o.config_map("late", namespace=world.ns))
     assert len(attempts) == 1
+
+
+def test_a_late_status_does_not_land_on_a_restored_source(world):
+    old = world.save()
+    world.cluster.delete(world.ref("Source/app"))
+    restored = world.save()
+    with pytest.raises(AgentError, match="has been deleted"):
+        write_status(world.cluster, old, {"lastAppliedRevision": "stale"})
+    assert write_status(world.cluster, restored, {"state": "Ready"})["status"] == {"state": "Ready"}
 
 
 def test_a_hold_that_ends_by_itself_still_does_after_the_record_is_lost(world):

@@ -161,6 +161,20 @@ class Cluster:
         query = {"fieldManager": manager}
         return self.transport.request("PATCH", path, query, patch, content_type="application/merge-patch+json")
 
+    def set_status(self, ref: Ref, uid: str, status: Obj) -> Obj:
+        """Raises a 404 if the object has another UID. A merge patch can't: a custom resource's status ignores it."""
+        path, query = f"{_path(self.resource(ref.group_kind), ref)}/status", {"fieldManager": FIELD_MANAGER}
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        try:
+            return self.transport.request("PATCH", path, query, steps, content_type="application/json-patch+json")
+        except ApiError as error:
+            if error.status == 422 and (self.get(ref, metadata_only=True) or {}).get("metadata", {}).get("uid") != uid:
+                raise ApiError(404, f"{ref} has been deleted") from None
+            raise
+
     def delete(
         self, ref: Ref, *, uid: str = "", version: str = "", propagation: str = "Background", dry_run: bool = False
     ) -> Obj | None:

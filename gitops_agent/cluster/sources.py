@@ -112,9 +112,7 @@ def set_finalizer(cluster: Cluster, obj: Obj, *, present: bool) -> Obj | None:
 
 def write_status(cluster: Cluster, obj: Obj, status: Obj) -> Obj:
     """The UID keeps this from landing on a newer Source of the same name."""
-    cleared = dict.fromkeys(obj.get("status") or {})
-    patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": cleared | status}
-    return cluster.patch(source_ref(SourceId.of(obj)), patch, subresource="status")
+    return cluster.set_status(source_ref(SourceId.of(obj)), obj["metadata"]["uid"], status)
 
 
 def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:

@@ -136,7 +136,7 @@ class Status:
         try:
             self._run.remember(after := write_status(self._run.cluster, before, status))
         except ApiError as error:
-            if error.status == 404 or "metadata.uid" in error.message:
+            if error.status == 404:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
         self._current = status
