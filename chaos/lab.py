@@ -36,6 +36,7 @@ class Lab:
         output.mkdir(parents=True)
         self._journal = stack.enter_context((output / "journal.txt").open("w", buffering=1))
         self.violations: list[str] = []
+        self.late_writes = 0
         self.sandbox = stack.enter_context(Sandbox(toolbox := Toolbox()))
         self.api = Api(self.sandbox)
         served = self.sandbox.folder / "served"
@@ -105,6 +106,7 @@ class Lab:
             "deletions judged": replay.deletions,
             "revision claims judged": replay.claims,
             "revision claims in a gap of the watches": replay.claims_in_gaps,
+            "writes on their way when a leader froze": self.late_writes,
             "violations": list(dict.fromkeys(found)),
         }
 

@@ -11,6 +11,7 @@ from chaos.api import wait_for
 from chaos.lab import Lab
 from chaos.proxy import CUT, Request, Trap
 
+_ON_ITS_WAY = 0.5
 _ITEMS = ("/item-", "-configmap", "-secret")
 MOMENTS: dict[str, Callable[[Request], bool]] = {
     "fetch": lambda r: b"want " in r.body or "/blobs/" in r.path or r.path.endswith(".tgz"),
@@ -46,16 +47,21 @@ def freeze(lab: Lab, random: Random) -> bool:
             lab.agents.signal(leader, signal.SIGSTOP)
             frozen.append(leader)
 
-    if not _spring(lab, moment, Trap(MOMENTS[moment], 503, action=strike), random) or not frozen:
+    trap = Trap(MOMENTS[moment], 503, action=strike)
+    if not _spring(lab, moment, trap, random) or not frozen:
         return False
     succeeded = wait_for(lambda: lab.agents.leader() not in (None, frozen[0]), 60, 0.5)
     time.sleep(4)
     late = lab.cluster.last_writes[frozen[0].login] = []
     lab.agents.signal(frozen[0], signal.SIGCONT)
+    woken = time.monotonic()
     time.sleep(2)
     del lab.cluster.last_writes[frozen[0].login]
     if succeeded and lab.agents.leader() != frozen[0]:
-        lab.violations += [f"{frozen[0].name} wrote after it had lost the Lease: {write}" for _, write in late]
+        # No program can keep SIGSTOP from falling between its check and its send. The oracle judges what that does.
+        begun = [write for at, write in late if write == trap.caught or at > woken + _ON_ITS_WAY]
+        lab.late_writes += len(late) - len(begun)
+        lab.violations += [f"{frozen[0].name} wrote after it had lost the Lease: {write}" for write in begun]
     return succeeded
 
 

@@ -39,6 +39,8 @@ class Trap:
     times: int = 1
     action: Callable[[], object] = lambda: None
     """Done while the client waits."""
+    caught: str = ""
+    """The method and path of the last request that it spoilt."""
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -87,7 +89,7 @@ class Proxy(ThreadingHTTPServer):
         with self._lock:
             trap = next((trap for trap in self._traps if trap.times and trap.matches(request)), None)
             if trap:
-                trap.times -= 1
+                trap.times, trap.caught = trap.times - 1, f"{request.method} {request.path}"
             return trap
 
 
