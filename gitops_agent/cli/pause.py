@@ -15,9 +15,9 @@ from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.apply_spec import Selectors
 from gitops_agent.model.durations import format_duration
 from gitops_agent.model.errors import Reason, UsageError
-from gitops_agent.model.markers import FIELD_MANAGER, PAUSED_REASON, PAUSED_UNTIL, read_markers
+from gitops_agent.model.markers import FIELD_MANAGER, PAUSED_REASON, PAUSED_UNTIL, REFRESH_REQUESTED, read_markers
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import open_request
+from gitops_agent.model.requests import wanted_with_sync
 from gitops_agent.model.source import SOURCE, Owner
 from gitops_agent.model.text import one_line
 from gitops_agent.plan.evidence import applied_for
@@ -119,6 +119,7 @@ def _wake(session: Session, source: Obj) -> None:
     failed = (
         dig(source, "status", "state") == "Error" and condition(source, "Ready").get("reason") != Reason.ROLLED_BACK
     )
-    if not failed and not open_request(source):
+    # An open request may be past this object already. Only one that asks for a refresh must not be replaced.
+    if not failed and not wanted_with_sync(source, REFRESH_REQUESTED):
         with suppress(ApiError):
             request_sync(session.cluster, source, f"pause-{secrets.token_hex(4)}")

@@ -28,8 +28,9 @@ def roll_back(session: Session, name: str, revision: str | None, output: Output)
         raise _refusal(f"{source} is being deleted")
     if dig(obj, "spec", "suspend"):
         raise _refusal(f"{source} is suspended, so nothing is applied. Resume it first: a rollback stays by itself")
-    entry = _previous(obj) if revision is None else _named(obj, revision.strip())
-    if Ledger(session.cluster, parse_source(obj)).snapshot(entry["snapshot"]) is None:
+    ledger = Ledger(session.cluster, parse_source(obj))
+    entry = _previous(obj, ledger) if revision is None else _named(obj, revision.strip())
+    if ledger.snapshot(entry["snapshot"]) is None:
         raise _refusal(f"the render of {entry['revision']} is no longer stored; {_see_history(obj)}")
     subject = f" ({entry['subject']})" if entry.get("subject") else ""
     say(f"Rolling {source} back to {short_revision(entry['revision'])}{subject}", "bold", stderr=True)
@@ -42,11 +43,20 @@ def roll_back(session: Session, name: str, revision: str | None, output: Output)
     return sync_once(session, [str(source)], [], Selector(), dry_run=False, refresh=False, workers=4, output=output)
 
 
-def _previous(obj: Obj) -> Obj:
-    entries, current = dig(obj, "status", "history", default=[]), dig(obj, "status", "snapshotDigest", default="")
-    if (entry := history.previous(entries, current)) is None:
+def _previous(obj: Obj, ledger: Ledger) -> Obj:
+    """A chart that was only rendered again, for other cluster APIs, is still the same release."""
+    entries, live = dig(obj, "status", "history", default=[]), ledger.trusted_snapshot()
+    stored = {
+        digest: ledger.snapshot(digest) for digest in {each["snapshot"] for each in history.good_entries(entries)}
+    }
+    same = {digest for digest, each in stored.items() if each and live and each.release == live.release}
+    entries = [
+        each | {"snapshot": ledger.snapshot_digest} if each.get("snapshot") in same else each for each in entries
+    ]
+    if (entry := history.previous(entries, ledger.snapshot_digest)) is None:
         raise _refusal(f"{SourceId.of(obj)} has no earlier render to go back to; {_see_history(obj)}")
-    return entry
+    original: Obj = obj["status"]["history"][entries.index(entry)]
+    return original
 
 
 def _named(obj: Obj, text: str) -> Obj:

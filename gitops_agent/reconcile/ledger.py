@@ -30,7 +30,9 @@ class Ledger:
         self._dropped = False
         self._before: dict[Ref, Entry] = {}
         vouched = self._status.get("recordDigest")
-        self.lost = vouched != self.digest if found else vouched is not None
+        # Only a stored Source has a status that could vouch: a program's ObjectSet has none.
+        expected = vouched is not None or (found is not None and "uid" in source.obj["metadata"])
+        self.lost = expected and (found is None or vouched != self.digest)
         """The record is missing, or is not the one that the status knows. It may lack whole kinds."""
         self.complete = found is not None and not self.lost
         """False until the live objects have been searched for what the record lacks."""

@@ -56,7 +56,8 @@ def begin_automatic(job: Job, error: AgentError) -> bool:
     if live is None or job.ledger.snapshot_digest == good[0]["snapshot"]:
         return False
     try:
-        _stored(job, good[0]["snapshot"], good[0]["revision"])
+        if _stored(job, good[0]["snapshot"], good[0]["revision"]).release == live.release:
+            return False  # It was only rendered again, for other cluster APIs.
     except PermanentError as obstacle:
         error.message += f"; it is not rolled back: {obstacle.message}"
         return False

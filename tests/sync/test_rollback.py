@@ -93,6 +93,10 @@ def test_a_rollback_runs_the_earlier_charts_rollback_hooks_once_and_restores_gen
     value = world.value("settings")
     world.source(helm={"values": {"note": "two"}})
     world.sync()
+    world.create(o.crd(world.group))
+    eventually(lambda: world.ref("Widget/"))
+    world.commit({"README.md": "The chart is rendered again, since the cluster has a new kind"})
+    world.sync()
     assert world.list("Job") == []
     roll_back(world)
     jobs = {job["metadata"]["name"]: job["metadata"]["uid"] for job in world.list("Job")}
