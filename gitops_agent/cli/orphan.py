@@ -28,26 +28,26 @@ def orphan_source(session: Session, name: str, *, yes: bool, output: Output) -> 
     """Parents go first, so that none is left to bring a child back."""
     obj, sources = session.one(name, exact=True)
     _mind_parent(session, obj, sources)
-    todo = [SourceId.of(obj)]
-    for source in todo:
-        todo += [child for child in _children(source, sources) if child not in todo]
-    plans = [_preview(session, sources, source) for source in todo]
+    pending = [SourceId.of(obj)]
+    for source in pending:
+        pending += [child for child in _children(source, sources) if child not in pending]
+    plans = [_preview(session, sources, source) for source in pending]
     if failed := [plan for plan in plans if plan.error]:
         return report(failed, output)
-    for source in todo:
+    for source in pending:
         session.cluster.delete(source_ref(source), dry_run=True)  # Missing rights must not show halfway through.
     if not yes and not _agreed(plans):
         say("Nothing was deleted.", stderr=True)
         return 1
     outcomes: list[Outcome] = []
-    for source in todo:
+    for source in pending:
         if outcome := _orphan(session, source):
             outcomes.append(outcome)
         if outcome and outcome.error:
-            for other in todo[todo.index(source) + 1 :]:
+            for other in pending[pending.index(source) + 1 :]:
                 say(f"warning: {other} is still there; orphan it by name if its parent has gone", "yellow", stderr=True)
             break
-        todo += [child for child in _children(source, session.stored_sources()) if child not in todo]
+        pending += [child for child in _children(source, session.stored_sources()) if child not in pending]
     return report(outcomes, output, done="Orphaned")
 
 
