@@ -12,10 +12,12 @@ from gitops_agent.daemon.leader import Leader
 from gitops_agent.daemon.metrics import Metrics
 from gitops_agent.daemon.settings import Settings
 from gitops_agent.model.errors import AgentError
+from gitops_agent.system.heap import tidy_heap
 
 _log = logging.getLogger(__name__)
 
 _RETRY = 1.0
+_TIDY_EVERY = 30
 # Longer than a request with all its retries can take.
 _STUCK = 300
 
@@ -83,9 +85,13 @@ class Agent:
         self._leader = leader = Leader(self._settings, lambda: lease.held, self.metrics)
         try:
             leader.start()
+            tidied = time.monotonic()
             while lease.held and not self._stopping.wait(0.2):
                 self._last_loop = time.monotonic()
                 self._problem = "" if leader.sees_sources else "it cannot watch the Sources"
+                if self._last_loop - tidied > _TIDY_EVERY:
+                    tidy_heap()
+                    tidied = time.monotonic()
             if not self._stopping.is_set():
                 _log.warning("lost %s, and stopped writing", lease.ref)
         finally:
