@@ -118,10 +118,10 @@ class Job:
 
         Nothing is still under way when this returns or raises.
         """
-        todo = list(enumerate(items))
-        results: list[Any] = [None] * len(todo)
+        numbered = list(enumerate(items))
+        results: list[Any] = [None] * len(numbered)
         errors: list[Exception] = []
-        remaining = iter(todo)
+        remaining = iter(numbered)
 
         def drain() -> None:
             for index, item in remaining:
@@ -132,7 +132,9 @@ class Job:
                 except Exception as error:
                     errors.append(error)
 
-        helpers = [threading.Thread(target=drain, daemon=True) for _ in range(min(len(todo), _REQUESTS_AT_ONCE) - 1)]
+        helpers = [
+            threading.Thread(target=drain, daemon=True) for _ in range(min(len(numbered), _REQUESTS_AT_ONCE) - 1)
+        ]
         for helper in helpers:
             helper.start()
         drain()

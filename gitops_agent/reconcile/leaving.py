@@ -1,6 +1,6 @@
 """Takes the agent's markers off a Source's objects, so that another tool can have them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.api_error import ApiError
@@ -42,19 +42,30 @@ def next_manager(job: Job) -> str:
     return "helm" if snapshot and snapshot.capabilities else "kubectl"
 
 
+def release(job: Job, ref: Ref) -> None:
+    """Without owner labels, no later Source of the same name can take the object for its own and prune it."""
+    _unlabel(job, ref, job.owns, lambda _: {})
+
+
 def unmark(job: Job, ref: Ref, heir: str) -> None:
-    """One write, of metadata alone. The agent's fields go to the manager `heir`."""
+    """The other markers go too, and the agent's fields go to the manager `heir`."""
+
+    def more(live: Obj) -> Obj:
+        markers = dict.fromkeys((HOOK_OF, HOOK_RUN, PAUSED_UNTIL, PAUSED_REASON))
+        return {"annotations": markers, "managedFields": handed_over(live, heir)}
+
+    _unlabel(job, ref, lambda live: job.owns(live) or _is_own_hook(job, live), more)
+
+
+def _unlabel(job: Job, ref: Ref, is_ours: Callable[[Obj], bool], more: Callable[[Obj], Obj]) -> None:
+    """One write, of metadata alone."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         job.check()
         live = job.cluster.get(ref, metadata_only=True)
-        if live is None or not (job.owns(live) or _is_own_hook(job, live)):
+        if live is None or not is_ours(live):
             return
-        meta = {
-            "resourceVersion": live["metadata"]["resourceVersion"],
-            "labels": dict.fromkeys(OWNER_LABELS),
-            "annotations": dict.fromkeys((HOOK_OF, HOOK_RUN, PAUSED_UNTIL, PAUSED_REASON)),
-            "managedFields": handed_over(live, heir),
-        }
+        version = live["metadata"]["resourceVersion"]
+        meta = {"resourceVersion": version, "labels": dict.fromkeys(OWNER_LABELS), **more(live)}
         try:
             job.cluster.patch(ref, {"metadata": meta})
             return

@@ -8,10 +8,8 @@ from dataclasses import replace
 from gitops_agent.cluster.events import emit
 from gitops_agent.cluster.sources import set_finalizer, source_ref
 from gitops_agent.cluster.vault import Vault
-from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change, Outcome
 from gitops_agent.model.errors import AgentError, Reason, TemporaryError
-from gitops_agent.model.markers import OWNER_LABELS
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.validation import parse_source
@@ -22,6 +20,7 @@ from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.hooks import Hooks
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.leaving import goes_with_other_tool, hook_objects, next_manager, unmark
+from gitops_agent.reconcile.leaving import release as release
 from gitops_agent.reconcile.pruning import carry_out_verdicts, plan_prune, situation
 from gitops_agent.reconcile.rivals import spare_contested
 from gitops_agent.reconcile.run import Observer, Run
@@ -180,22 +179,3 @@ def _remove(run: Run, obj: Obj) -> None:
         set_finalizer(run.cluster, live, present=False)
         run.cluster.delete(source_ref(source), uid=obj["metadata"]["uid"])
     run.sources.pop(source, None)
-
-
-def release(job: Job, ref: Ref) -> None:
-    """Without owner labels, no later Source of the same name can take the object for its own and prune it."""
-    for attempts_left in reversed(range(5)):
-        job.check()
-        live = job.cluster.get(ref, metadata_only=True)
-        if live is None or not job.owns(live):
-            return
-        meta = {
-            "resourceVersion": live["metadata"]["resourceVersion"],
-            "labels": dict.fromkeys(OWNER_LABELS),
-        }
-        try:
-            job.cluster.patch(ref, {"metadata": meta})
-            return
-        except ApiError as error:
-            if error.status != 409 or not attempts_left:
-                raise
