@@ -13,7 +13,7 @@ import yaml
 from chaos.model import NAMESPACE, Json
 from gitops_agent.sandbox.control_plane import Sandbox
 
-_GROUPS = {"Source": "apis/gitops-agent.dev/v1", "Deployment": "apis/apps/v1"}
+_GROUPS = {"Source": "apis/gitops-agent.dev/v1", "Deployment": "apis/apps/v1", "Job": "apis/batch/v1"}
 _PATIENCE = 120
 
 

@@ -18,6 +18,7 @@ from chaos.model import Json
 from chaos.oracle import Replay, Truth, differences
 from chaos.origins import Origins
 from chaos.proxy import Proxy
+from chaos.receiver import Receiver
 from chaos.stream import Stream
 from chaos.witness import Witness
 from gitops_agent.sandbox.control_plane import Sandbox
@@ -37,6 +38,7 @@ class Lab:
         self._journal = stack.enter_context((output / "journal.txt").open("w", buffering=1))
         self.violations: list[str] = []
         self.late_writes = 0
+        self.records_spoiled: list[tuple[str, float]] = []
         self.sandbox = stack.enter_context(Sandbox(toolbox := Toolbox()))
         self.api = Api(self.sandbox)
         served = self.sandbox.folder / "served"
@@ -46,6 +48,8 @@ class Lab:
         self._at = Addresses(self.files.address, self.registry.address)
         self.origins = Origins(served, hosts[1], self._at)
         self.api.call("POST", "/api/v1/namespaces", {"metadata": {"name": model.NAMESPACE}})
+        self._receiver = stack.enter_context(Receiver().running())
+        self.api.call("POST", path("Secret"), manifest("v1", "Secret", "receiver", stringData=self._receiver.secret))
         self.stream = Stream(seed, self.api, self.origins)
         caches = [self._cache(stack, f"cache-{number}") for number in range(agents)]
         supervisor = stack.enter_context(Supervisor())
@@ -89,12 +93,12 @@ class Lab:
 
     def replay(self) -> Replay:
         sightings = self.witness.sightings.copy()
-        truth = Truth(self.stream.history.copy(), self.origins.steps, self.stream.deleted_by_hand)
+        truth = Truth(self.stream.history.copy(), self.origins.steps, self.stream.deleted_by_hand, self.records_spoiled)
         return Replay(truth, sightings, self.witness.gaps)
 
     def verdict(self) -> Json:
         replay = self.replay()
-        found = [*self.violations, *replay.violations, *self.witness.leaks]
+        found = [*self.violations, *replay.violations, *self.witness.leaks, *self._receiver.leaks]
         for name, log in self.agents.logs().items():
             found += leaks.find(log.encode(), name)
             bugs = (line for line in log.splitlines() if "internal error" in line or not line.startswith("{"))
@@ -106,6 +110,9 @@ class Lab:
             "deletions judged": replay.deletions,
             "revision claims judged": replay.claims,
             "revision claims in a gap of the watches": replay.claims_in_gaps,
+            "hook runs judged": replay.hook_runs,
+            "hooks repeated": replay.hooks_repeated,
+            "notifications read": self._receiver.count,
             "writes on their way when a leader froze": self.late_writes,
             "violations": list(dict.fromkeys(found)),
         }

@@ -17,6 +17,7 @@ from chaos.model import (
 )
 
 _CONTAINERS = [{"name": "main", "image": "example.invalid/app:1"}]
+_RELEASE = "{{ .Values.release }} {{ .Values.given | toString | sha256sum | trunc 8 }}"
 _PASSWORD = """\
 {{- $password := print CANARY (randAlphaNum 16) | b64enc }}
 {{- if .Values.lookup }}{{ with lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-password") }}
@@ -50,6 +51,7 @@ def source(name: str, folder: str, at: Addresses) -> Json:
         "chart-lookup": {"helm": {"valuesFrom": [given | {"name": "values"}]}},
     }
     spec = origins.get(folder, git) | extras.get(folder, {}) | {"interval": "2s", "timeout": "40s"}
+    spec["notify"] = [{"type": kind, "secretRef": {"name": "receiver"}} for kind in ("Webhook", "Slack")]
     if folder in PLAIN:
         spec["substitute"] = {"from": [{"kind": "Secret", "name": "variables"}]}
     return manifest("gitops-agent.dev/v1", "Source", name, spec=spec)
@@ -89,7 +91,7 @@ def _item(name: str, item: Item) -> Json:
 def _chart(name: str, release: int, templates: dict[str, str]) -> dict[str, str]:
     job = {"template": {"spec": {"restartPolicy": "Never", "containers": _CONTAINERS}}}
     hook = manifest("batch/v1", "Job", f"{name}-hook", spec=job)
-    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install,pre-upgrade"}
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install,pre-upgrade", "release": _RELEASE}
     templates = templates | {"hook.yaml": json.dumps(hook), "password.yaml": _PASSWORD}
     return {
         "Chart.yaml": json.dumps({"apiVersion": "v2", "name": name, "version": f"1.0.{release}"}),

@@ -8,6 +8,7 @@ from chaos.witness import Sighting
 
 _STATE = "gitops-agent."
 _MOST_STATE_SECRETS = 8  # A record, a report, five snapshots and the last healthy one.
+_RECORD_TO_HOOK = 2  # Seconds between putting a release on record and starting its hook.
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Truth:
     history: Sequence[State]
     steps: Mapping[str, int]
     deleted_by_hand: Collection[str]
+    records_spoiled: Collection[tuple[str, float]] = ()
+    """Whose, and when."""
 
 
 class Replay:
@@ -25,7 +28,10 @@ class Replay:
         self._live: dict[str, Sighting] = {}
         self._written: dict[str, Sighting] = {}
         """Without the edits by hand, which may come at any moment after a sync."""
-        self.deletions = self.claims = self.claims_in_gaps = 0
+        self._hooks: dict[str, Sighting] = {}
+        """The first sighting of each one's newest run."""
+        self._succeeded: set[tuple[str, str]] = set()
+        self.deletions = self.claims = self.claims_in_gaps = self.hook_runs = self.hooks_repeated = 0
         self.violations = [
             f"{problem} (resource version {seen.version})"
             for seen in sorted(sightings, key=lambda seen: seen.version)
@@ -34,6 +40,9 @@ class Replay:
         ]
 
     def _judge(self, seen: Sighting) -> Iterator[str]:
+        if seen.kind == "Job":
+            yield from self._hook(seen)
+            return
         before = self._live.pop(seen.name, None)
         if seen.gone:
             yield from self._deletion(seen)
@@ -49,6 +58,20 @@ class Replay:
         if before and seen.name.endswith("-password") and before.value != seen.value:
             upgraded = before.facts != seen.facts and "lookup" not in seen.name
             yield from () if upgraded else [f"the generated {seen.name} was replaced"]
+
+    def _hook(self, seen: Sighting) -> Iterator[str]:
+        """Only the record knows how far a release has come, so with that destroyed a hook may run again."""
+        if seen.facts["succeeded"]:
+            self._succeeded.add((seen.name, seen.value.partition(" ")[0]))
+        if (last := self._hooks.get(seen.name)) and last.uid == seen.uid:
+            return
+        self._hooks[seen.name] = seen
+        self.hook_runs += 1
+        if last and last.value == seen.value:
+            self.hooks_repeated += 1
+            spoiled = (at for name, at in self._truth.records_spoiled if f"{name}-hook" == seen.name)
+            if not any(last.time - _RECORD_TO_HOOK < at < seen.time for at in spoiled):
+                yield f"{seen.name} ran twice for the release {seen.value}"
 
     def _deletion(self, seen: Sighting) -> Iterator[str]:
         if seen.uid in self._truth.deleted_by_hand:
@@ -71,6 +94,9 @@ class Replay:
             yield f"{claim} that cannot be applied"
             return
         state = self._truth.history[step]
+        password = self._written.get(f"{folder}-password")
+        if password and not self._gaps and (f"{folder}-hook", password.facts["release"]) not in self._succeeded:
+            yield f"{claim} its hook has not succeeded"
         since = [later for later in self._truth.history[step:] if later.time <= source.time]
         renamed = any(later.sources[folder] != source.name for later in since[-1:])
         for name, item in state.of(folder).items():

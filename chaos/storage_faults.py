@@ -63,6 +63,8 @@ def spoil_state(how: str, lab: Lab, random: Random) -> bool:
     if not url or not (secret := lab.api.call("GET", url)):
         return False
     lab.note(f"{how} {url.rpartition('/')[2]}")
+    if item == "record":
+        lab.records_spoiled.append((name, time.monotonic()))
     if how == "delete":
         return bool(lab.api.call("DELETE", url))
     packed, notes = random.randbytes(200), {}

@@ -9,7 +9,7 @@ from chaos import leaks
 from chaos.api import Api, path
 from chaos.model import OWNER, Json
 
-_KINDS = ("ConfigMap", "Secret", "Deployment", "Pod", "Source", "Event")
+_KINDS = ("ConfigMap", "Secret", "Deployment", "Job", "Pod", "Source", "Event")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Sighting:
     uid: str
     owner: str = ""
     value: str = ""
-    """For a Source, its `lastAppliedRevision`; for a generated Secret, the password."""
+    """For a Source, its `lastAppliedRevision`; for a generated Secret, the password; for a hook, its release."""
     gone: bool = False
     facts: Json = field(default_factory=dict)
 
@@ -64,7 +64,7 @@ class Witness:
             self._keep(replace(seen, version=since, time=time.monotonic(), gone=True))
         for obj in missed:
             self._see(kind, obj, gone=False)
-        if since and (missed or lost) and kind in ("ConfigMap", "Secret", "Deployment"):
+        if since and (missed or lost) and kind in ("ConfigMap", "Secret", "Deployment", "Job"):
             self.gaps.append(range(since, version + 1))
         return version
 
@@ -93,6 +93,8 @@ def _content(kind: str, obj: Json) -> tuple[str, Json]:
         return status.get("lastAppliedRevision", ""), {"true": true, "message": message}
     if kind == "Deployment":
         return obj["spec"]["template"]["metadata"]["annotations"]["value"], {}
+    if kind == "Job":
+        return obj["metadata"]["annotations"]["release"], {"succeeded": bool(status.get("succeeded"))}
     if kind == "Secret":
         value = base64.b64decode(data.get("value") or data.get("password", "")).decode(errors="replace")
         return value, {"release": obj["metadata"].get("annotations", {}).get("release")}

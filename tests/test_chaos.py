@@ -20,6 +20,8 @@ ONE, TWO = (Sighting(0, 11, "ConfigMap", name, name, "plain-0", "v0") for name i
 CLAIM = Sighting(0, 11, "Source", "plain-0", "uid", value="second", facts={"true": ["Ready"]})
 UPDATED, PRUNED = replace(ONE, value="v1"), replace(TWO, gone=True)
 PASSWORD = Sighting(0, 11, "Secret", "chart-random-password", "uid", value="a", facts={"release": "r0"})
+HOOK = Sighting(0, 11, "Job", "chart-random-hook", "uid", value="r0 x", facts={"succeeded": False})
+HOOK_DONE, CHART_CLAIM = replace(HOOK, facts={"succeeded": True}), replace(CLAIM, name="chart-random")
 
 
 def test_a_short_campaign_finds_nothing_wrong(tmp_path):
@@ -29,6 +31,7 @@ def test_a_short_campaign_finds_nothing_wrong(tmp_path):
     figures = json.loads((tmp_path / "figures.json").read_text())["campaign"]
     assert (figures["faults"], figures["violations"]) == (10, [])
     assert figures["revision claims judged"] > 20
+    assert figures["hook runs judged"] >= 4
 
 
 @pytest.mark.parametrize(
@@ -42,11 +45,15 @@ def test_a_short_campaign_finds_nothing_wrong(tmp_path):
         ([replace(PRUNED, time=9)], "wrongly deleted"),
         ([replace(PRUNED, name="bystander")], "wrongly deleted"),
         ([PASSWORD, replace(PASSWORD, value="b")], "was replaced"),
+        ([HOOK, HOOK_DONE, PASSWORD, CHART_CLAIM, replace(HOOK, uid="next", value="r1 x")], ""),
+        ([HOOK, PASSWORD, CHART_CLAIM], "its hook has not succeeded"),
+        ([HOOK_DONE, replace(HOOK, uid="again")], "ran twice"),
+        ([HOOK_DONE, replace(HOOK, uid="again", time=21)], ""),
     ],
 )
 def test_the_oracle_tells_right_from_wrong(changes, words):
     sightings = [replace(seen, version=number) for number, seen in enumerate([ONE, TWO, *changes])]
-    found = Replay(Truth(HISTORY, {"second": 1}, ()), sightings).violations
+    found = Replay(Truth(HISTORY, {"second": 1}, (), [("chart-random", 20)]), sightings).violations
     assert [words in violation for violation in found] == ([True] if words else [])
 
 
