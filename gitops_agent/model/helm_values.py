@@ -1,6 +1,7 @@
 """Merges values as Helm's command line does. A null is kept, so that Helm removes the chart's own value."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 Values = dict[str, Any]
@@ -35,8 +36,15 @@ def parse_path(path: str) -> list[str | int]:
 
 
 def set_value(values: Values, path: str, value: Any) -> Values:
-    changed: Values = _set(values, parse_path(path), value)
-    return changed
+    return set_values(values, [(path, value)])
+
+
+def set_values(values: Values, settings: Iterable[tuple[str, Any]]) -> Values:
+    """Changes nothing that it is given, and copies each map or list once however many paths go through it."""
+    copies: dict[int, Any] = {}
+    for path, value in settings:
+        values = _set(values, parse_path(path), value, copies)
+    return values
 
 
 def typed(text: str) -> Any:
@@ -50,14 +58,16 @@ def typed(text: str) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
-def _set(old: Any, steps: list[str | int], value: Any) -> Any:
+def _set(old: Any, steps: list[str | int], value: Any, copies: dict[int, Any]) -> Any:
     if not steps:
         return value
     step, *rest = steps
+    kind: Any = dict if isinstance(step, str) else list
+    new = (old if id(old) in copies else kind(old)) if isinstance(old, kind) else kind()
+    copies[id(new)] = new
     if isinstance(step, str):
-        entries = old if isinstance(old, dict) else {}
-        return {**entries, step: _set(entries.get(step), rest, value)}
-    items = list(old) if isinstance(old, list) else []
-    items += [None] * (step + 1 - len(items))
-    items[step] = _set(items[step], rest, value)
-    return items
+        new.setdefault(step)
+    else:
+        new += [None] * (step + 1 - len(new))
+    new[step] = _set(new[step], rest, value, copies)
+    return new

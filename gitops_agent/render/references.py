@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gitops_agent.model.errors import Reason, TemporaryError
-from gitops_agent.model.helm_values import Values, merge, parse_path, set_value, typed
+from gitops_agent.model.helm_values import Values, merge, parse_path, set_value, set_values, typed
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.references import ReadData, require
 from gitops_agent.model.render_spec import DataRef, HelmSpec, RenderSpec, SubstituteSpec, ValuesRef
@@ -44,14 +44,11 @@ def with_spec_values(values: Values, spec: HelmSpec, read: ReadData, limits: Lim
         if ref.kind == "Secret":
             conceal_forms(*leaves(found))
         values = set_value(values, ref.target_path, found) if ref.target_path else merge(values, found)
-    values = merge(values, spec.values or {})
     # The API server keeps no order of keys. In this one, a path comes after its parent.
-    items = 0
-    for path, value in sorted((spec.set or {}).items()):
-        items += sum(step for step in parse_path(path) if isinstance(step, int))  # A list is filled up to its index.
-        limits.check_total_nodes(items, "what the indexes in spec.helm.set stand for")
-        values = set_value(values, path, value)
-    return values
+    settings = sorted((spec.set or {}).items())
+    indexes = (step for path, _ in settings for step in parse_path(path) if isinstance(step, int))
+    limits.check_total_nodes(sum(indexes), "what the indexes in spec.helm.set stand for")  # A list is filled up to one.
+    return set_values(merge(values, spec.values or {}), settings)
 
 
 def variables(spec: SubstituteSpec, read: ReadData) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Durations, addresses, versions, paths and selectors, and the Source that holds them."""
 
+import copy
+import json
 import re
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from gitops_agent.model.crd import structural_schema
 from gitops_agent.model.durations import PATTERN, format_duration, parse_duration
 from gitops_agent.model.errors import AgentError
 from gitops_agent.model.fetch_spec import FetchSpec
-from gitops_agent.model.helm_values import parse_path, set_value, typed
+from gitops_agent.model.helm_values import parse_path, set_value, set_values, typed
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.references import no_data
 from gitops_agent.model.render_spec import HelmSpec
@@ -186,3 +188,14 @@ def test_any_ref_tag_or_chart_name_is_found_or_refused(origins, text):
 def test_endless_text_is_refused(parse):
     with pytest.raises(AgentError):
         parse()
+
+
+@tries(200)
+@given(JSON, st.lists(st.tuples(st.sampled_from(["a", "b", "a.a", "a.b", "a[1]", "a[0].a", "b.a[2]"]), JSON)))
+def test_many_paths_are_set_as_if_one_by_one_and_change_nothing_that_was_given(old, settings):
+    values = expected = {"a": old, "b": old}
+    before = copy.deepcopy((values, settings))
+    for path, value in settings:
+        expected = set_value(json.loads(json.dumps(expected)), path, copy.deepcopy(value))
+    assert set_values(values, settings) == expected
+    assert (values, settings) == before
