@@ -39,6 +39,8 @@ HOOK_OF = f"{GROUP}/hook-of"
 HOOK_RUN = f"{GROUP}/hook-run"
 TRANSLATED_FROM = f"{GROUP}/translated-from"
 """On a child Source: the Kind/namespace/name of the other tool's object that it stands for."""
+HELM_STORAGE_NAMESPACE = f"{GROUP}/helm-storage-namespace"
+"""On a Source: where Helm keeps the release to take over, if that is not the target namespace."""
 ARGO_WAVE = "argocd.argoproj.io/sync-wave"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

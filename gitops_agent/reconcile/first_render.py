@@ -9,10 +9,9 @@ from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.content import Artifact, Manifest, Render
 from gitops_agent.model.errors import PermanentError
 from gitops_agent.model.helm_values import merge
-from gitops_agent.model.markers import read_markers
+from gitops_agent.model.markers import HELM_STORAGE_NAMESPACE, read_markers
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
 from gitops_agent.model.snapshot import Snapshot
-from gitops_agent.model.source import GROUP
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.plan import generated, inheritance
 from gitops_agent.plan.desired import desired_objects
@@ -27,7 +26,7 @@ from gitops_agent.render.objects import flatten, identity_problem
 from gitops_agent.render.sops import Decryptor
 from gitops_agent.render.tree import Tree
 
-STORAGE_NAMESPACE = f"{GROUP}/helm-storage-namespace"
+STORAGE_NAMESPACE = HELM_STORAGE_NAMESPACE
 
 Draw = Callable[[bool, bool], Snapshot]
 """Renders afresh: as an upgrade or not, and with `lookup` or not."""
