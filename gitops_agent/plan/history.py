@@ -36,6 +36,12 @@ def good_entries(history: Sequence[Obj]) -> list[Obj]:
     return [entry for entry in history if entry["outcome"] != "Failed" and entry.get("snapshot")]
 
 
+def was_applied_whole(status: Obj, snapshot: str) -> bool:
+    """Whether a sync of the current snapshot has succeeded, whatever has failed since."""
+    good = good_entries(status.get("history") or [])
+    return status.get("state") == "Ready" or any(entry["snapshot"] == snapshot for entry in good)
+
+
 def previous(history: Sequence[Obj], current_snapshot: str) -> Obj | None:
     """Where `agent rollback` goes. After a rollback that is further back, and never forth to the bad revision."""
     good, newest = good_entries(history), history[0] if history else {}

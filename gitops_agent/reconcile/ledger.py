@@ -11,6 +11,7 @@ from gitops_agent.model.report import REPORT
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
 from gitops_agent.plan.conditions import held_in
+from gitops_agent.plan.history import was_applied_whole
 from gitops_agent.plan.inheritance import FoundRelease
 
 _RECORD = "record"
@@ -56,6 +57,12 @@ class Ledger:
     def trusted_snapshot(self) -> Snapshot | None:
         """Only one that the status vouches for: writing a Secret takes fewer rights than the agent applies it with."""
         return self.snapshot(self.snapshot_digest) if self.snapshot_digest else None
+
+    def was_through(self, release: str, revision: str) -> bool:
+        """Whether a release's hooks have run, as far as the status can tell once the record is gone."""
+        if (stored := self.trusted_snapshot()) is None:
+            return self._status.get("lastAppliedRevision") == revision
+        return stored.release == release and was_applied_whole(self._status, self.snapshot_digest)
 
     def snapshot(self, digest: str) -> Snapshot | None:
         if digest not in self._loaded:

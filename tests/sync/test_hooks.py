@@ -55,6 +55,24 @@ def test_each_hook_runs_at_its_own_event_once_by_weight_under_its_delete_policy(
     assert story(written) == "+leaving -app +left -left"
 
 
+def test_a_lost_record_neither_repeats_a_hook_nor_skips_one(world):
+    world.create(o.config_map("variables", "1"))
+    variables = {"from": [{"kind": "ConfigMap", "name": "variables"}]}
+    world.deploy(o.config_map("app", "v${value}"), o.job("migrate", **argo(hook="PreSync")), substitute=variables)
+
+    world.commit({"README.md": "Unrelated."})
+    world.kubectl("delete", "secret", "gitops-agent.app.record")
+    with world.writes() as written:
+        world.sync()
+    assert story(written) == ""
+
+    world.patch("ConfigMap/variables", {"data": {"value": "2"}})
+    world.kubectl("delete", "secret", "gitops-agent.app.record")
+    with world.writes() as written:
+        world.sync()
+    assert story(written) == "-migrate +migrate +app"
+
+
 def test_a_failed_hook_stops_the_sync_and_says_why_and_only_it_runs_again(world):
     world.deploy(APP, o.config_map("old"))
     hooks = [
