@@ -27,11 +27,18 @@ def test_a_push_to_a_real_gitea_reaches_the_cluster_through_its_webhook(world):
         eventually(lambda: value(world) == "first")
 
         config = {"url": f"{agent.url}/hooks/{world.ns}/app", "content_type": "json", "secret": TOKEN}
-        host.api("POST", f"repos/{repository}/hooks", type="gitea", active=True, events=["push"], config=config)
+        hook = host.api("POST", f"repos/{repository}/hooks", type="gitea", active=True, events=["push"], config=config)
         world.commit({"a.yaml": o.config_map("a", "second")})
         host.push(world.repo.folder, repository)
         eventually(lambda: value(world) == "second")
         assert agent.logged("a webhook requested a sync")
+
+        host.api("DELETE", f"repos/{repository}/hooks/{hook['id']}")
+        config["content_type"] = "form"
+        host.api("POST", f"repos/{repository}/hooks", type="gitea", active=True, events=["push"], config=config)
+        world.commit({"a.yaml": o.config_map("a", "third")}, "100% of a+b = é_")
+        host.push(world.repo.folder, repository)
+        eventually(lambda: value(world) == "third")
 
 
 def test_a_standby_passes_on_a_burst_and_the_last_commit_lands(world):

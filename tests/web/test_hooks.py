@@ -3,6 +3,7 @@ import hmac
 import http.client
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.parse import urlencode
 
 import pytest
 import requests
@@ -50,6 +51,8 @@ def requested(world):
         (TOKEN, {"X-Signature": signature().upper()}, True),
         (TOKEN, {"X-Gitlab-Token": TOKEN}, True),
         (TOKEN, BEARER, True),
+        (TOKEN, {"Authorization": TOKEN}, True),
+        (TOKEN, {"Authorization": TOKEN[:-1]}, False),
         ("é", {"X-Gitlab-Token": "é".encode().decode("latin-1")}, True),
         (TOKEN, {}, False),
         (TOKEN, {"X-Hub-Signature-256": f"sha256={signature(body=b'other')}"}, False),
@@ -66,6 +69,18 @@ def test_a_sender_must_know_the_token(token, headers, accepted):
     proof.add(BODY[:5])
     proof.add(BODY[5:])
     assert (proof.flaw() == "") is accepted
+
+
+def test_a_form_is_signed_as_github_or_as_gitea_does_wherever_it_is_cut():
+    payload = '{\n "message": "100% of a+b = é_~ \\n"\n}'.encode()
+    form = urlencode({"payload": payload}).encode()
+    for signed, accepted in ((form, True), (payload, True), (payload[1:], False)):
+        headers = {"Content-Type": "application/x-www-form-urlencoded", "X-Hub-Signature-256": signature(body=signed)}
+        for size in range(1, len(form) + 1):
+            proof = Proof(TOKEN.encode(), headers)
+            for start in range(0, len(form), size):
+                proof.add(form[start : start + size])
+            assert (proof.flaw() == "") is accepted
 
 
 def test_a_push_requests_a_sync_and_a_ping_does_not(world, post):
