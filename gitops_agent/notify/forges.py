@@ -62,10 +62,17 @@ def commit_status(letter: Letter, verdict: Verdict, api: Address, authorization:
     headers = {"Authorization": authorization, "Accept": "application/json"}
     if forge != "GitLab":
         url = f"{api}/repos/{quote(repository)}/statuses/{commit}"
-        return Post(url, headers, orjson.dumps(body | {"context": context}))
+        return Post(url, headers, orjson.dumps(body | {"context": context}), throttled=b"secondary rate limit")
     # GitLab refuses the state that a status has already, and answers 409 while another update is under way.
     url = f"{api}/projects/{quote(repository, safe='')}/statuses/{commit}"
-    return Post(url, headers, orjson.dumps(body | {"name": context}), b"Cannot transition status", (409,))
+    body |= {"name": context, **_gitlab_ref(verdict.revision)}
+    return Post(url, headers, orjson.dumps(body), b"Cannot transition status", (409,))
+
+
+def _gitlab_ref(revision: str) -> dict[str, str]:
+    """Without it GitLab takes the commit's newest pipeline, of any branch, and refuses a commit that is on none."""
+    name = re.sub(r"^refs/(heads|tags)/", "", revision.rpartition("@")[0])
+    return {"ref": name} if name and name != "HEAD" and not name.startswith("refs/") else {}
 
 
 def _segments(address: Address) -> list[str]:

@@ -21,6 +21,7 @@ from gitops_agent.fetch.tls import with_usual_cas
 from gitops_agent.notify.letter import Undelivered
 
 TIMEOUT = 10
+_THROTTLED_SECONDS = 60  # The least that GitHub asks for, when it names no time.
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -33,6 +34,8 @@ class Post:
     """A 400 with these words in it means that the receiver knew already."""
     busy: tuple[int, ...] = ()
     """Further statuses with which this receiver asks for another try."""
+    throttled: bytes = b""
+    """A 403 or 429 with these words in it is a rate limit, even if no header says so."""
 
 
 class _Adapter(HTTPAdapter):
@@ -78,20 +81,20 @@ def deliver(post: Post, credentials: Credentials) -> None:
             request = requests.Request("POST", post.url, headers, data=post.body).prepare()
             proxies = requests.utils.get_environ_proxies(post.url)
             with adapter.send(request, True, TIMEOUT, trusted, certificate, proxies) as answer:
-                if not (post.harmless and answer.status_code == 400 and post.harmless in answer.raw.read1(4096)):
-                    _judge(answer.status_code, answer.headers, post)
+                words = {400: post.harmless, 403: post.throttled, 429: post.throttled}.get(answer.status_code)
+                _judge(answer.status_code, answer.headers, post, bool(words and words in answer.raw.read(4096)))
         except (OSError, urllib3.exceptions.HTTPError, ValueError) as error:
             raise _failure(error, adapter.late) from None
 
 
-def _judge(status: int, headers: Mapping[str, str], post: Post) -> None:
-    if 200 <= status < 300:
+def _judge(status: int, headers: Mapping[str, str], post: Post, has_words: bool) -> None:
+    if 200 <= status < 300 or (status == 400 and has_words):
         return
     said = f"the receiver answered {status} {_PHRASES.get(status, '')}".strip()
     spent = headers.get("X-RateLimit-Remaining") == "0"
     limited = status == 403 and (spent or "Retry-After" in headers)  # GitHub's way of saying 429.
-    if limited or status >= 500 or status in (408, 425, 429, *post.busy):
-        raise Undelivered(said, _wait(headers, spent))
+    if limited or has_words or status >= 500 or status in (408, 425, 429, *post.busy):
+        raise Undelivered(said, _wait(headers, spent) or (_THROTTLED_SECONDS if has_words else 0))
     if status < 400:
         raise Undelivered(f"{said}; redirects are not followed, so give the final address")
     raise Undelivered(f"{said}; check the address and the token")

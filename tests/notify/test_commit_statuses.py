@@ -1,8 +1,16 @@
+import json
+
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gitops_agent.fetch.address import parse_address
-from gitops_agent.notify.forges import api_address, repository_of
+from gitops_agent.fetch.credentials import Credentials
+from gitops_agent.model.notify_spec import Receiver
+from gitops_agent.model.source import SourceId
+from gitops_agent.notify.forges import api_address, commit_status, repository_of
+from gitops_agent.notify.letter import Letter, Undelivered
+from gitops_agent.notify.post import deliver
+from gitops_agent.plan.news import Verdict
 from tests.support import objects as o
 from tests.support.certificates import Authority, private_pem
 from tests.support.gitea import gitea
@@ -75,6 +83,33 @@ def test_github_with_an_app_and_gitlab_get_their_own_forms(world, inbox):
     assert {body["state"] for body in last} == {"failure", "failed"}
     assert all(len(body["description"]) == 140 and "🐛" not in body["description"] for body in last)
     assert world.events("NotificationFailed") == []
+
+
+def status_for(forge, api, revision="main@sha1:abc"):
+    receiver = Receiver.model_validate({"type": forge, "repository": "a/b", "secretRef": {"name": "token"}})
+    verdict = Verdict(revision, "success", "Applied")
+    letter = Letter("id", "time", SourceId("shop", "app"), "uid", None, "", 0, receiver, verdict)
+    return commit_status(letter, verdict, parse_address(api, "url"), "Bearer token")
+
+
+def test_gitlab_is_told_which_branch_or_tag_the_status_is_for():
+    refs = {"env/a@b@": "env/a@b", "refs/tags/v1@": "v1", "refs/merge-requests/1/head@": None, "HEAD@": None, "": None}
+    bodies = {name: status_for("GitLab", "https://example.com", f"{name}sha1:abc").body for name in refs}
+    assert {name: json.loads(body).get("ref") for name, body in bodies.items()} == refs
+
+
+def test_githubs_secondary_rate_limit_is_waited_out_even_without_a_header(inbox):
+    limit = b'{"message": "You have exceeded a secondary rate limit."}'
+    for answer, wait in [
+        ((403, {"X-RateLimit-Remaining": "4000"}, limit), 60),
+        ((429, {}, limit), 60),
+        ((403, {"Retry-After": "7"}, limit), 7),
+        ((403, {}, b'{"message": "Resource not accessible by integration"}'), None),
+    ]:
+        inbox.answers["/repos/a/b/statuses/abc"] = [answer]
+        with pytest.raises(Undelivered) as failure:
+            deliver(status_for("GitHub", inbox.url), Credentials())
+        assert failure.value.wait == wait
 
 
 @pytest.mark.parametrize(
