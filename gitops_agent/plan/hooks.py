@@ -8,8 +8,8 @@ from enum import StrEnum
 
 from gitops_agent.model.catalog import Catalog
 from gitops_agent.model.content import Manifest
-from gitops_agent.model.markers import ARGO_WAVE, HOOK_OF, HOOK_RUN, OWNER_LABELS
-from gitops_agent.model.objects import JOB, POD, Obj, annotations, dig, labels
+from gitops_agent.model.markers import ARGO_WAVE, HOOK_OF, HOOK_RUN, OWNER_LABELS, WAVE
+from gitops_agent.model.objects import JOB, POD, GroupKind, Obj, annotations, dig, labels
 from gitops_agent.model.source import GROUP, Owner, Source
 from gitops_agent.plan.desired import Desired, desired_objects, request_body
 from gitops_agent.plan.evidence import applied_for
@@ -17,6 +17,8 @@ from gitops_agent.plan.health import HEALTHY, Health, judge, waiting
 from gitops_agent.plan.order import rank
 
 _HELM, _ARGO = "helm.sh/hook", "argocd.argoproj.io/hook"
+_WORKFLOW = GroupKind("argoproj.io", "Workflow")
+_POLICIES = frozenset(("beforehookcreation", "hooksucceeded", "hookfailed"))
 
 
 class Event(StrEnum):
@@ -55,24 +57,26 @@ class Hook:
 
     @property
     def runs(self) -> bool:
-        return self.item.ref.group_kind in (JOB, POD)
+        kind = self.item.ref.group_kind
+        return kind in (JOB, POD) or (kind == _WORKFLOW and _ARGO in annotations(self.body))
 
 
 def hooks_for(
     event: Event, manifests: Sequence[Manifest], release: str, source: Source, catalog: Catalog
 ) -> list[Hook]:
     """In the order in which they run."""
-    chosen = [manifest for manifest in manifests if event in _events(manifest.obj) and not _is_source(manifest.obj)]
+    like = source.spec.selectors.like
+    chosen = [each for each in manifests if event in _events(each.obj, like) and not _is_source(each.obj)]
     hooks = [_hook(manifest, f"{release}/{event}/{n}", source, catalog) for n, manifest in enumerate(chosen)]
     # Helm goes by name before kind, which can start a Job before the account that it needs.
     return sorted(hooks, key=lambda hook: (hook.weight, rank(hook.item.ref), hook.item.ref.name))
 
 
-def unsupported(manifests: Sequence[Manifest]) -> Iterator[str]:
+def unsupported(manifests: Sequence[Manifest], like: str | None = None) -> Iterator[str]:
     for manifest in manifests:
         if _is_source(manifest.obj):
             yield f"the hook in {manifest.origin} is not run: a Source cannot be a hook"
-        for word in _words(manifest.obj, _HELM):
+        for word in _helm_events(manifest.obj, like):
             if word not in list(Event) and not word.startswith("test"):
                 yield f"the hook in {manifest.origin} is not run at {word}: there is no such event"
         for word in _words(manifest.obj, _ARGO):
@@ -90,12 +94,21 @@ def objection_to(live: Obj, source: Owner) -> str:
 
 def progress(live: Obj) -> Health:
     """Unlike an ordinary object, a hook that is suspended or merely ready has not done its work."""
+    if live["kind"] == _WORKFLOW.kind:
+        return _workflow_progress(live)
     health = judge(live | {"metadata": {"name": live["metadata"]["name"]}})
     if live["kind"] == "Pod":  # A container that crashes may be restarted, and then succeed.
         ended = dig(live, "status", "phase") in ("Succeeded", "Failed")
     else:
         ended = health != HEALTHY or not dig(live, "spec", "suspend")
     return health if ended else waiting(health.message or "it has not finished")
+
+
+def _workflow_progress(live: Obj) -> Health:
+    phase = dig(live, "status", "phase")
+    if phase in ("Failed", "Error"):
+        return Health("failed", str(dig(live, "status", "message") or f"its phase is {phase}"))
+    return HEALTHY if phase == "Succeeded" else waiting("it has not finished")
 
 
 def _is_source(obj: Obj) -> bool:
@@ -107,10 +120,22 @@ def _words(obj: Obj, key: str) -> list[str]:
     return [word for word in re.sub(r"\s", "", annotations(obj).get(key, "")).lower().split(",") if word]
 
 
-def _events(obj: Obj) -> set[str]:
-    if _ARGO in annotations(obj):
+def _follows_argo(obj: Obj, like: str | None) -> bool:
+    """Charts annotate a hook for both tools, and under Flux only Helm's annotations ever counted."""
+    return not (like == "Flux" and _HELM in annotations(obj))
+
+
+def _events(obj: Obj, like: str | None) -> set[str]:
+    if _ARGO in annotations(obj) and _follows_argo(obj, like):
         return {event for word in _words(obj, _ARGO) for event in _ARGO_EVENTS.get(word, ())}
-    return set(_words(obj, _HELM))
+    return set(_helm_events(obj, like))
+
+
+def _helm_events(obj: Obj, like: str | None) -> list[str]:
+    words = _words(obj, _HELM)
+    if like == "ArgoCD" and "crd-install" in words:  # Helm 3 dropped this event, but Argo CD installs such a CRD.
+        return [*_ARGO_EVENTS["presync"], *(word for word in words if word != "crd-install")]
+    return words
 
 
 def _hook(manifest: Manifest, occasion: str, source: Source, catalog: Catalog) -> Hook:
@@ -123,7 +148,10 @@ def _hook(manifest: Manifest, occasion: str, source: Source, catalog: Catalog) -
         "annotations": annotations(item.obj) | {HOOK_OF: str(source.owner), HOOK_RUN: run},
     }
     body = request_body(item) | {"metadata": item.obj["metadata"] | own}
-    weights = (annotations(given).get(key, "").strip() for key in (ARGO_WAVE, f"{_HELM}-weight"))
-    weight = next((int(text) for text in weights if re.fullmatch(r"[-+]?[0-9]{1,19}", text)), item.markers.wave or 0)
-    policies = _words(given, f"{_ARGO}-delete-policy") or _words(given, f"{_HELM}-delete-policy")
-    return Hook(item, body, run, weight, frozenset(p.replace("-", "") for p in policies or ["beforehookcreation"]))
+    argo = _follows_argo(given, source.spec.selectors.like)
+    weights = (annotations(given).get(key, "").strip() for key in [ARGO_WAVE] * argo + [f"{_HELM}-weight", WAVE])
+    wave = (item.markers.wave or 0) if argo else 0
+    weight = next((int(text) for text in weights if re.fullmatch(r"[-+]?[0-9]{1,19}", text)), wave)
+    words = [word for tool in [_ARGO] * argo + [_HELM] for word in _words(given, f"{tool}-delete-policy")]
+    policies = _POLICIES & {word.replace("-", "") for word in words}
+    return Hook(item, body, run, weight, policies or frozenset(["beforehookcreation"]))

@@ -29,8 +29,7 @@ class Hooks:
         self._ordinary = ordinary
         self._release = job.ledger.record.release
         if self._release.name != snapshot.release:
-            # With the record gone, the status still says whether this revision was through.
-            through = not self._release.name and dig(job.source.obj, "status", "lastAppliedRevision") == job.revision
+            through = not self._release.name and job.ledger.was_through(snapshot.release, job.revision)
             self._release = Release(snapshot.release, snapshot.is_upgrade, finished=through and not job.rollback)
         if job.rollback:
             due = (Event.PRE_ROLLBACK, Event.POST_ROLLBACK)
@@ -42,7 +41,8 @@ class Hooks:
         events = () if self._release.finished else due if job.rollback else (self._pre, Event.SYNC, self._post)
         self._due = {event: self._hooks(event) for event in events if event not in self._release.done}
         if events and job.spec.hooks:
-            job.notices += [notice for notice in unsupported(snapshot.render.hooks) if notice not in job.notices]
+            notices = unsupported(snapshot.render.hooks, job.spec.selectors.like)
+            job.notices += [notice for notice in notices if notice not in job.notices]
 
     @property
     def pending(self) -> list[Desired]:

@@ -19,7 +19,7 @@ _SWITCHES = (
 _KNOWN = {f"{name}={value}" for name in _SWITCHES for value in ("true", "false")} | set(_PROPAGATIONS)
 _DIFFERENCES = {
     "Replace=true": "objects are updated by server-side apply",
-    "Force=true": "only an object with that option in its own annotation is recreated",
+    "Force=true": "only an object whose own annotation has Force=true,Replace=true is recreated",
     "Validate=false": "the API server validates every object",
     "SkipDryRunOnMissingResource=true": "a kind must be served, or its CRD be in the render, for a sync to succeed",
     "ServerSideApply=false": "objects are updated by server-side apply",
