@@ -122,6 +122,8 @@ CARRIED = {
         ("{interval: 10m, wait: true}", "{interval: 10m, timeout: 9m30s}"),
         ("postBuild: {substitute: {}}", "substitute: null"),
         ("postBuild: {substitute: {A: ''}}", "substitute: {vars: {A: ''}, allowUnset: true}"),
+        ("postBuild: {substituteStrategy: Always}", "substitute: {allowUnset: true}"),
+        ("ignore: [{paths: [/a], target: {kind: A}}]", "ignore: [{paths: [/a], target: {kind: A}}]"),
         ("dependsOn: [{name: a}, {name: b, namespace: c}]", "dependsOn: [{name: a}, {name: b, namespace: c}]"),
         ("{wait: true, healthChecks: [{kind: Pod, name: a}]}", "waitFor: null"),
         (
@@ -150,6 +152,7 @@ CARRIED = {
         ("{install: {disableHooks: true}, upgrade: {disableHooks: true}}", "hooks: false"),
         ("install: {disableWait: true}", "wait: false"),
         ("upgrade: {force: true}", "force: null"),
+        ("{postRenderStrategy: nohooks, upgrade: {chartNameChangeStrategy: InPlaceUpdate}}", "kustomize: null"),
         ("install: {remediation: {retries: 3, remediateLastFailure: true}}", "rollback: null"),
         ("upgrade: {remediation: {retries: 3}}", "rollback: true"),
         ("upgrade: {remediation: {retries: -1}}", "rollback: true"),
@@ -222,6 +225,13 @@ def test_a_setting_keeps_its_meaning(kind, spec, expected):
         ("Kustomization", "kubeConfig: {configMapRef: {name: a}}", "spec.kubeConfig.configMapRef"),
         ("Kustomization", "kubeConfig: {}", "spec.kubeConfig.secretRef.name is required"),
         ("Kustomization", "decryption: {provider: sops}", "spec.decryption.secretRef"),
+        ("Kustomization", "ignore: [{paths: [/a], target: {labelSelector: a}}]", "spec.ignore[0].target.labelSelector"),
+        ("ArtifactGenerator", "pathPattern: '@repo/{app}'", "spec.pathPattern cannot be carried over"),
+        (
+            "HelmRelease",
+            "{postRenderStrategy: nohooks, postRenderers: [{kustomize: {patches: [{patch: a}]}}]}",
+            "spec.postRenderStrategy cannot be carried over",
+        ),
         ("HelmRelease", "upgrade: {preserveValues: true}", "spec.upgrade.preserveValues"),
         ("HelmRelease", "upgrade: {disableHooks: true}", "spec.upgrade.disableHooks"),
         ("HelmRelease", "chart: {spec: {verify: {provider: cosign}}}", "keyless"),
@@ -247,6 +257,27 @@ def test_what_would_change_the_result_is_an_error_by_name(kind, spec, said):
     result = translate(*with_user(kind, spec))
     assert not result.sources
     assert said in "\n".join(result.errors)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "said"),
+    [
+        ("Kustomization", "buildMetadata: [originAnnotations]", "spec.buildMetadata"),
+        ("Kustomization", "healthCheckExprs: [{apiVersion: a.io/v1, current: a}]", "spec.healthCheckExprs[0] is not"),
+        (
+            "Kustomization",
+            "postBuild: {substituteStrategy: Always, substituteFrom: [{kind: Secret, name: a, optional: true}]}",
+            "spec.postBuild.substituteStrategy",
+        ),
+        ("HelmRelease", "upgrade: {chartNameChangeStrategy: Reinstall}", "spec.upgrade.chartNameChangeStrategy"),
+        ("HelmRelease", "valuesFrom: [{kind: Secret, name: s, targetPath: a, literal: true}]", "valuesFrom[0].literal"),
+        ("ArtifactGenerator", "commonMetadata: {labels: {a: b}}", "spec.commonMetadata"),
+    ],
+)
+def test_what_flux_2_9_added_without_an_equivalent_is_a_warning(kind, spec, said):
+    result = translate(*with_user(kind, spec))
+    assert parse_source(*result.sources)
+    assert said in "\n".join(result.warnings)
 
 
 def test_long_names_are_shortened_as_helm_controller_does():
@@ -301,6 +332,8 @@ def test_the_root_stands_in_for_what_flux_bootstrap_made():
     [
         ("prune: false", "spec.prune: false", "prune: false"),
         ("decryption: {secretRef: {name: a}}", "spec.decryption", "decryption: {secretRef: {name: b}}"),
+        ("ignore: [{paths: [/a]}]", "spec.ignore", "ignore: [{paths: [/a]}]"),
+        ("postBuild: {substituteStrategy: Always}", "spec.substitute.allowUnset", "substitute: {allowUnset: true}"),
         ("patches: [{patch: a}]", "spec.kustomize.patches", "kustomize: {patches: [{patch: a}]}"),
         ("postBuild: {substitute: {A: b}}", "spec.substitute.vars", "substitute: {vars: {A: b}}"),
     ],

@@ -15,6 +15,7 @@ from gitops_agent.translate.flux.repositories import Artifact, as_include, open_
 
 _Steps = list[str | int]
 _STAMPED = "the suffix that Flux adds to the chart's version is kept only until the chart or its values change"
+_STILL_TYPED = "an entry that is only a whole number, true, false, null, {a,b} or a quoted text is read as one"
 
 
 def chart(spec: Fields) -> tuple[Artifact, Obj]:
@@ -44,6 +45,8 @@ def values(spec: Fields) -> Obj:
         except ValueError as error:
             entry.error("targetPath", f"cannot be read: {error}")
             continue
+        if entry.flag("literal") and steps:
+            entry.warn("literal", f"is carried over, but {_STILL_TYPED}")
         if steps and optional and _has(inline, steps):
             entry.refuse("spec.values sets the same path, as a fallback; remove one of them", "optional")
         targets += [steps] if steps else []

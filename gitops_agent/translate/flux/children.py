@@ -115,8 +115,11 @@ def _kube_config(spec: Fields) -> Obj:
 
 
 def _health_check(entry: Fields) -> Obj:
-    group, kind = group_of(entry.text("apiVersion")), entry.text("kind", required=True)
+    group, kind = group_of(entry.text("apiVersion")), entry.text("kind")
     ready, failed, busy = entry.text("current", required=True), entry.text("failed"), entry.text("inProgress")
+    if not kind:
+        entry.warn("", "is not carried over: a health check is for one kind; write an entry for each")
+        return {}
     if is_flux_group(group):
         entry.drop("Flux's objects are not applied, and a child Source is healthy when it is Ready", "kind")
         return {}

@@ -38,6 +38,8 @@ def resolve(reading: Reading, ref: Ref | None, path: str) -> Artifact:
 
 
 def read_copies(spec: Fields, only: str | None = None) -> list[_Copy]:
+    spec.refuse("folders are not discovered; write an artifact for each", "pathPattern")
+    spec.drop("no ExternalArtifact is made", "commonMetadata")
     sources = {entry.text("alias", required=True): entry for entry in spec.parts("sources")}
     for entry in sources.values():
         entry.skip("kind", "name", "namespace")  # A source matters only to the artifacts that copy from it.

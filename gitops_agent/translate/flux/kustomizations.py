@@ -5,6 +5,7 @@ from gitops_agent.model.source import SOURCE, Source
 from gitops_agent.translate.base import Translation, editing
 from gitops_agent.translate.fields import Fields, Reading, named, tidy
 from gitops_agent.translate.flux import children
+from gitops_agent.translate.flux.ignoring import ignore_rules
 from gitops_agent.translate.flux.kinds import HELM_RELEASE, KUSTOMIZATION, group_of, is_flux_group
 from gitops_agent.translate.flux.overlays import overlay, with_common_metadata
 from gitops_agent.translate.flux.repositories import Artifact
@@ -17,6 +18,7 @@ _FLUX_NAMES = {
     "kustomize.labels": "commonMetadata",
     "substitute.vars": "postBuild.substitute",
     "substitute.from": "postBuild.substituteFrom",
+    "substitute.allowUnset": "postBuild.substituteStrategy",
     "exclude": "repository's ignore",
     "waitFor": "healthChecks",
     "healthChecks": "healthCheckExprs",
@@ -44,6 +46,7 @@ def translate(reading: Reading, obj: Obj) -> Translation:
 def _rendering(spec: Fields, artifact: Artifact) -> Obj:
     namespace = spec.text("targetNamespace")
     spec.drop("a component that is missing fails the render", "ignoreMissingComponents")
+    spec.drop("list it in the kustomization file to keep its annotations", "buildMetadata")
     affixes = spec.pick("namePrefix", "nameSuffix")
     kustomize = {"namespace": namespace, **affixes}
     kustomize |= {"components": spec.texts("components"), **overlay(spec)}
@@ -64,7 +67,10 @@ def _substitute(post_build: Fields) -> Obj:
         for entry in post_build.parts("substituteFrom")
     ]
     variables = tidy({"vars": post_build.text_map("substitute"), "from": sources})
-    return variables and variables | {"allowUnset": True}
+    always = post_build.choice("substituteStrategy", "WithVariables", "Always") == "Always"
+    if always and list(variables) == ["from"] and all("optional" in each for each in sources):
+        post_build.warn("substituteStrategy", "holds only while substituteFrom gives a variable; add one to substitute")
+    return variables | {"allowUnset": True} if variables or always else {}
 
 
 def _decryption(spec: Fields) -> Obj:
@@ -85,8 +91,9 @@ def _applying(spec: Fields) -> Obj:
     deletes = prune if policy == "MirrorPrune" else policy != "Orphan"
     checks = [check for entry in spec.parts("healthChecks") if (check := _awaited(entry))]
     explicit = {"prune": prune, "deletionPolicy": "Delete" if deletes else "Orphan", "drift": "Correct", "wait": wait}
+    optional = {"force": spec.flag("force"), "ignore": ignore_rules(spec.parts("ignore"))}
     # With wait, Flux ignores the list.
-    return explicit | tidy({"waitFor": not wait and checks, "force": spec.flag("force")})
+    return explicit | tidy({"waitFor": not wait and checks, **optional})
 
 
 def _awaited(entry: Fields) -> Obj:
@@ -117,8 +124,9 @@ def _compare(reading: Reading, own: Obj, artifact: Artifact, parent: Source) -> 
     ]
     if not _covers(has.get("exclude", []), list(artifact.ignore or ())):
         needed.append("exclude")
-    if "include" in own and "include" not in has:
-        needed.append("include")
+    needed += [key for key in ("include", "ignore") if key in own and key not in has]
+    if own.get("substitute") == {"allowUnset": True} and "substitute" not in has:
+        needed.append("substitute.allowUnset")
     if parent.spec.prune and not own["prune"]:
         needed.append("prune: false")
     wanted: list[str] = [

@@ -26,6 +26,9 @@ def post_renderers(spec: Fields) -> Obj:
             why = "it patches images that an earlier post-renderer's images change; move those images to the last one"
             renderer.refuse(why, "kustomize")
         merged = {key: merged[key] + step[key] for key in merged}
+    if spec.choice("postRenderStrategy", "combined", "separate", "nohooks") == "nohooks" and any(merged.values()):
+        why = "patches and images reach hooks too; narrow them so that they match none, and remove this field"
+        spec.refuse(why, "postRenderStrategy")
     return merged
 
 

@@ -1,17 +1,16 @@
 """A HelmRelease as a Source."""
 
 import hashlib
-import itertools
-import re
 
+from gitops_agent.model.markers import HELM_STORAGE_NAMESPACE
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.render_spec import LONGEST_RELEASE_NAME
 from gitops_agent.translate.base import Translation
 from gitops_agent.translate.fields import Fields, Reading, tidy
 from gitops_agent.translate.flux import charts, children
+from gitops_agent.translate.flux.ignoring import ignore_rules
 from gitops_agent.translate.flux.overlays import post_renderers, with_common_metadata
 
-_STORAGE = "gitops-agent.dev/helm-storage-namespace"
 _NO_RELEASE = "the agent applies the render itself, and keeps no Helm release"
 _RETRIES = "the agent retries with a backoff of its own"
 _NEVER_UNINSTALLS = "the agent retries, and never uninstalls after a failure"
@@ -36,7 +35,9 @@ def translate(reading: Reading, obj: Obj) -> Translation:
     own |= children.running(spec, artifact, timeout)
     _report_the_rest(spec, install, upgrade)
     storage = spec.text("storageNamespace") or namespace
-    return children.child(reading, obj, own, {} if storage == (target or namespace) else {_STORAGE: storage})
+    return children.child(
+        reading, obj, own, {} if storage == (target or namespace) else {HELM_STORAGE_NAMESPACE: storage}
+    )
 
 
 def _release_name(spec: Fields, target: str) -> str:
@@ -66,11 +67,14 @@ def _applying(spec: Fields, install: Fields, upgrade: Fields) -> Obj:
     corrects = drift.choice("mode", "disabled", "warn", "enabled") == "enabled"
     if not corrects:
         drift.drop("drift is only reported, in these fields too", "ignore")
+    ignored = drift.parts("ignore") if corrects else []
+    for entry in ignored:
+        entry.warn("paths", "are left alone by upgrades too, not only by drift correction")
     propagation = uninstall.choice("deletionPropagation", "background", "foreground", "orphan")
     uninstall.drop(_NO_RELEASE, "keepHistory", "disableWait", "timeout")
     explicit = {"prune": True, "deletionPolicy": "Delete", "drift": "Correct" if corrects else "Report"}
     optional = {
-        "ignore": corrects and [rule for entry in drift.parts("ignore") for rule in _ignore_rules(entry)],
+        "ignore": ignore_rules(ignored),
         "propagationPolicy": propagation != "background" and propagation.title(),
         "rollback": _rolls_back(install, upgrade),
     }
@@ -111,27 +115,6 @@ def _remediates(action: Fields) -> tuple[bool, Fields]:
     return last or retries < 0, remediation
 
 
-def _ignore_rules(entry: Fields) -> list[Obj]:
-    target, paths = entry.part("target"), entry.texts("paths")
-    target.refuse("name the objects by group, kind, name and namespace", "labelSelector", "annotationSelector")
-    target.drop("the rule holds for every version", "version")
-    if not paths or "" in paths:
-        entry.error("paths", "cannot be carried over: name fields, such as /spec, rather than the whole object")
-    entry.warn("paths", "are left alone by upgrades too, not only by drift correction")
-    patterns = target.pick("group", "kind", "name", "namespace")
-    choices = itertools.product(*(_globs(target, key, pattern) for key, pattern in patterns.items()))
-    return [tidy({"target": dict(zip(patterns, choice, strict=True)), "paths": paths}) for choice in choices]
-
-
-def _globs(target: Fields, key: str, pattern: str) -> list[str]:
-    bare = pattern.removeprefix("^").removesuffix("$")
-    options = (bare[1:-1] if bare[:1] + bare[-1:] == "()" else bare).split("|")
-    if len(options) > 10 or not all(re.fullmatch(r"([\w:-]|\\\.|\.[*+]?)+", option) for option in options):
-        target.refuse("of regular expressions, only .* and up to ten alternatives have an equivalent", key)
-        return []
-    return [option.replace(".*", "*").replace(".+", "?*").replace("\\.", ".") for option in options]
-
-
 def _report_the_rest(spec: Fields, install: Fields, upgrade: Fields) -> None:
     spec.drop(_NO_RELEASE, "maxHistory", "persistentClient")
     spec.drop("the agent judges health by its own rules", "waitStrategy")
@@ -140,6 +123,8 @@ def _report_the_rest(spec: Fields, install: Fields, upgrade: Fields) -> None:
     test.drop("Helm tests are not run", "enable", "filters", "ignoreFailures", "timeout")
     install.drop(_NO_RELEASE, "replace")
     upgrade.drop(_NO_RELEASE, "cleanupOnFail")
+    if upgrade.choice("chartNameChangeStrategy", "InPlaceUpdate", "Reinstall") == "Reinstall":
+        upgrade.drop("a chart of another name is applied like any upgrade", "chartNameChangeStrategy")
     upgrade.drop("objects are patched, and never replaced", "force")
     upgrade.refuse(
         "a render depends only on the values that are written down; add them to spec.values", "preserveValues"

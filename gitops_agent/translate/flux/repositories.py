@@ -122,7 +122,7 @@ def cosign(spec: Fields) -> Obj:
     verify = spec.part("verify")
     if verify.choice("provider", "cosign", "notation") == "notation":
         verify.refuse("only cosign signatures are checked", "provider")
-    verify.skip("matchOIDCIdentity")  # Flux too reads it only without keys.
+    verify.skip("matchOIDCIdentity", "trustedRootSecretRef")  # These are for keyless signatures.
     if not (keys := _secret(verify, "secretRef")):
         spec.error("verify", "cannot be carried over: keyless signatures (matchOIDCIdentity) are not checked; use keys")
     return {"secretRef": keys}
