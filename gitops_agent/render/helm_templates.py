@@ -15,11 +15,10 @@ SEEN_TEMPLATE = b"seen: {{ toJson .Capabilities.APIVersions }}\n"
 """Reports the API versions that Helm itself found."""
 VERSIONS_FILE = "templates/_gitops-agent-versions.tpl"
 
-_STRING = rb""""(?:[^"\\\n]|\\.)*+"|`[^`]*+`|'(?:[^'\\\n]|\\.)'"""
-# The lookahead stands in for a possessive quantifier, which is broken before Python 3.11.5.
-_ACTION = re.compile(
-    rb"\{\{(?:(?:-\s+)?/\*(?s:.*?)\*/|(?=(?P<code>(?:" + _STRING + rb"|[^}{]|\}(?!\})|\{(?!\{))*))(?P=code)\}\})"
-)
+# What is never closed matches too. Otherwise each opening would be searched from anew, while all threads stand still.
+_STRING = rb""""[^"\\\n]*(?:\\.[^"\\\n]*)*"?|`[^`]*`?|'(?:[^'\\\n]|\\.)'"""
+_CODE = rb"(?:" + _STRING + rb"""|[^}{"`']+|'|\}(?!\})|\{(?!\{))*"""
+_ACTION = re.compile(rb"\{\{(?:(?:-\s+)?/\*(?s:.*?)(?:\*/|\Z)|(?P<code>" + _CODE + rb")(?P<end>\}\})?)")
 _HAS = re.compile(_STRING + rb"|(?P<call>(?<![\w.)$])(?:\$\w*)?(?:\.\w+)*\.Capabilities\.APIVersions\.Has(?=[\s)}|]))")
 _OWN_HAS = b'hasKey (fromJson (include "gitops-agent.versions" 0))'
 _LOOKUP = re.compile(rb"""(?<![\w.$"/-])lookup\s""")
@@ -65,7 +64,7 @@ def vocabulary(files: Iterable[tuple[str, bytes]]) -> set[str]:
         if name.endswith("values.schema.json"):
             found.update(text[1:-1] for text in re.findall(_STRING, data))
         elif _TEMPLATE.fullmatch(name):
-            for code in filter(None, (action["code"] for action in _ACTION.finditer(data))):
+            for code in (action["code"] for action in _ACTION.finditer(data) if action["end"]):
                 found.update(re.findall(rb"\w+", code), (text[1:-1] for text in re.findall(_STRING, code)))
     return {text.decode(errors="replace") for text in found}
 
@@ -77,7 +76,7 @@ def versions_template(versions: Iterable[str]) -> bytes:
 
 def _code(name: str, data: bytes) -> Iterator[bytes]:
     if name.endswith("values.yaml"):
-        data = re.sub(rb"(?m)^\s*#.*", b"", data)
+        data = re.sub(rb"(?m)^[ \t]*#.*", b"", data)
     if name.endswith((".yaml", ".yml", ".json")) and not _TEMPLATE.fullmatch(name):
         data = data.replace(b'\\"', b'"').replace(b"\\n", b" ")  # A template inside a quoted scalar.
     for action in _ACTION.finditer(data):
