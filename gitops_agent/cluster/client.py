@@ -3,11 +3,13 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
+from typing import TypedDict, Unpack
 from urllib.parse import quote
 
 from gitops_agent.cluster.discovery import Discovery
 from gitops_agent.cluster.refusals import ListExpired, NoSuchPath
-from gitops_agent.cluster.transport import JSON, Stream, Transport
+from gitops_agent.cluster.stream import Stream
+from gitops_agent.cluster.transport import JSON, Transport
 from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.catalog import Catalog, Resource
 from gitops_agent.model.content import Capabilities
@@ -21,6 +23,12 @@ PAGE = 2000
 # No object has this resource version, and the server passes over it when it creates one. So an apply that carries
 # it can create an object, but never overwrite one that someone else has just made.
 ONLY_IF_ABSENT = "1"
+
+
+class _Selection(TypedDict, total=False):
+    labels: str
+    fields: str
+    metadata_only: bool
 
 
 class Cluster:
@@ -78,18 +86,10 @@ class Cluster:
             raise
 
     def list(
-        self,
-        kind: GroupKind,
-        namespace: str = "",
-        *,
-        labels: str = "",
-        fields: str = "",
-        metadata_only: bool = False,
-        page: int = PAGE,
+        self, kind: GroupKind, namespace: str = "", *, page: int = PAGE, **selection: Unpack[_Selection]
     ) -> Iterator[Obj]:
-        """An empty namespace means all of them. Pages are fetched as the result is read."""
-        pages = self.pages(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only, size=page)
-        return (obj for answer in pages for obj in answer["items"])
+        """The items of `pages`, which are fetched as the result is read."""
+        return (obj for answer in self.pages(kind, namespace, size=page, **selection) for obj in answer["items"])
 
     def pages(
         self,
@@ -101,6 +101,7 @@ class Cluster:
         metadata_only: bool = False,
         size: int = PAGE,
     ) -> Iterator[Obj]:
+        """An empty namespace means all of them."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(size)}
 
         def read(resource: Resource) -> Obj:

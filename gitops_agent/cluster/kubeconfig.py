@@ -1,26 +1,21 @@
 """Finds the cluster and the credentials as kubectl does."""
 
-import contextlib
-import logging
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
+from gitops_agent.cluster.context import ContextError, Entry, PluginError, login_to
+from gitops_agent.cluster.login import Login
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, UsageError
 from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.yaml_reader import load_documents
 from gitops_agent.system.redaction import conceal
 
+__all__ = ["Login", "load_login", "untrusted_login"]
+
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_PERSONA = {
-    "as": "Impersonate-User",
-    "as-uid": "Impersonate-Uid",
-    "as-groups": "Impersonate-Group",
-    "as-user-extra": "Impersonate-Extra-",
-}
 _SELF_CONTAINED = {
     "cluster": (
         "server",
@@ -35,62 +30,22 @@ _SELF_CONTAINED = {
 }
 
 
-@dataclass(frozen=True)
-class Login:
-    configuration: Any
-    """The `kubernetes` library's, which refreshes the credentials."""
-    namespace: str
-    token_file: Path | None = None
-    persona: Obj = field(default_factory=dict)
-    """Whom the kubeconfig's user acts as, under the kubeconfig's own keys. The library ignores those."""
-    reload: Callable[[], "Login"] | None = None
-
-    def renewed(self) -> "Login":
-        """After a 401. The library runs a credential plugin again only at an expiry time that the plugin gave."""
-        with contextlib.suppress(AgentError):
-            if self.reload and (fresh := self.reload().configuration).host == self.configuration.host:
-                return replace(self, configuration=fresh)
-        return self
-
-    def impersonation(self) -> Iterator[tuple[str, str]]:
-        for key, header in _PERSONA.items():
-            given = self.persona.get(key) or []
-            named = given.items() if isinstance(given, dict) else [("", given)]
-            for name, values in named:
-                for value in values if isinstance(values, list) else [values]:
-                    yield header + quote(str(name), safe=""), str(value).encode().decode("latin-1")
-
-    def authorization(self) -> dict[str, str]:
-        # The library reads a kubeconfig's token file once, and a pod's only now and then.
-        with contextlib.suppress(OSError):
-            if self.token_file and (token := self.token_file.read_text().strip()):
-                return {"authorization": f"Bearer {token}"}
-        return {
-            each["key"]: each["value"].strip() for each in self.configuration.auth_settings().values() if each["value"]
-        }
-
-
 def load_login(kubeconfig: str | None, context: str | None) -> Login:
     named = kubeconfig or os.environ.get("KUBECONFIG")
     candidates = [Path(name).expanduser() for name in (named or "~/.kube/config").split(os.pathsep) if name]
     files = [path for path in candidates if path.exists()]
     if files:
-        login = _from_files(files, context)
-    elif not kubeconfig and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        login = _from_account()
-    else:
-        raise UsageError(
-            f"no cluster to talk to: {' and '.join(map(str, candidates))} does not exist. "
-            "Name a kubeconfig with --kubeconfig or KUBECONFIG, or try things out with `agent sandbox`"
-        )
-    return _direct_to_loopback(login)
+        return _from_files(files, context)
+    if not kubeconfig and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return _direct_to_loopback(_from_account())
+    raise UsageError(
+        f"no cluster to talk to: {' and '.join(map(str, candidates))} does not exist. "
+        "Name a kubeconfig with --kubeconfig or KUBECONFIG, or try things out with `agent sandbox`"
+    )
 
 
 def untrusted_login(content: bytes, name: str) -> Login:
     """For a kubeconfig that a tenant wrote, which must not make the agent run a program or read its own files."""
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_kube_config_from_dict
-
     try:
         (document,) = load_documents(content, name)
         config = document.value
@@ -99,15 +54,17 @@ def untrusted_login(content: bytes, name: str) -> Login:
                 if unsafe := sorted(key for key, value in (entry[part] or {}).items() if value and key not in allowed):
                     message = f"{name} has {', '.join(unsafe)}; it must hold its token or certificates itself"
                     raise PermanentError(Reason.UNSAFE_CONTENT, message)
-        configuration = Configuration()
-        context = config.get("current-context") or config["contexts"][0]["name"]
-        load_kube_config_from_dict(config, context, configuration, persist_config=False)
+        configs = {Path(): config}
+        context = _entry(configs, "context", config.get("current-context") or config["contexts"][0]["name"]).fields
+        cluster, user = (_entry(configs, part, context.get(part)) for part in ("cluster", "user"))
+        login = login_to(cluster, user, "default")
     except AgentError:
         raise
-    except Exception:  # The library raises whatever a malformed file happens to cause, and may quote it.
-        raise PermanentError(Reason.INVALID_SOURCE, f"{name} is not a valid kubeconfig") from None
-    conceal(*(value.partition(" ")[2] for value in configuration.api_key.values()))
-    return _direct_to_loopback(Login(configuration, "default"))
+    except Exception as error:  # A malformed file causes all kinds of errors, which may quote it.
+        reason = f": {error}" if isinstance(error, ContextError) else ""
+        raise PermanentError(Reason.INVALID_SOURCE, f"{name} is not a valid kubeconfig{reason}") from None
+    conceal(*(value.partition(" ")[2] for value in login.configuration.api_key.values()))
+    return _direct_to_loopback(login)
 
 
 def _direct_to_loopback(login: Login) -> Login:
@@ -122,9 +79,6 @@ def _direct_to_loopback(login: Login) -> Login:
 
 
 def _from_files(files: list[Path], context: str | None) -> Login:
-    from kubernetes.client import Configuration
-    from kubernetes.config import load_kube_config
-
     where = os.pathsep.join(map(str, files))
     configs = {path: config for path in files if (config := _read(path))}
     # The library takes the last file's current context and kubectl the first's: that could be another cluster.
@@ -135,29 +89,39 @@ def _from_files(files: list[Path], context: str | None) -> Login:
         raise UsageError(
             f"{where} {problem}; choose one with --context: {', '.join(map(str, contexts)) or 'it has none'}"
         )
-    configuration = Configuration()
-    complaints = _Complaints()
-    logging.getLogger().addHandler(complaints)
     try:
-        load_kube_config(os.pathsep.join(map(str, configs)), context, configuration)
-    except Exception as error:  # The library raises whatever a malformed file happens to cause.
-        reason = str(error) if type(error).__name__ == "ConfigException" else "it is not a valid kubeconfig"
-        raise UsageError(f"cannot use {where}: {reason}") from None
-    finally:
-        logging.getLogger().removeHandler(complaints)
-    if complaints.last:
-        raise UsageError(f"cannot get credentials for context {context}: {complaints.last}")
-    user = dig(contexts[context], "context", "user")
-    users = ((path, each) for path, config in configs.items() for each in config.get("users") or [])
-    path, entry = next(((path, each) for path, each in users if each["name"] == user), (Path(), {}))
-    token_file = dig(entry, "user", "tokenFile")
-    return Login(
-        configuration,
-        dig(contexts[context], "context", "namespace") or "default",
-        token_file and path.parent / token_file,
-        {key: value for key in _PERSONA if (value := dig(entry, "user", key))},
-        (lambda: _from_files(files, context)) if dig(entry, "user", "exec") else None,
-    )
+        chosen = contexts[context]["context"]
+        cluster, user = (_entry(configs, part, chosen.get(part)) for part in ("cluster", "user"))
+        login = login_to(cluster, user, chosen.get("namespace") or "default")
+        if user.fields.get("auth-provider"):
+            _ask_provider(login, list(configs), str(context))
+    except PluginError as error:
+        raise UsageError(f"cannot get credentials for context {context}: {error}") from None
+    except Exception as error:  # A malformed file causes all kinds of errors, which may quote it.
+        plain = isinstance(error, ContextError) or type(error).__name__ == "ConfigException"
+        raise UsageError(f"cannot use {where}: {error if plain else 'it is not a valid kubeconfig'}") from None
+    renewable = user.fields.get("exec") or user.fields.get("client-certificate")
+    return _direct_to_loopback(replace(login, reload=(lambda: _from_files(files, context)) if renewable else None))
+
+
+def _entry(configs: dict[Path, Obj], part: str, name: str | None) -> Entry:
+    """The first file that defines the name wins."""
+    for path, config in configs.items():
+        for each in config.get(f"{part}s") or []:
+            if each["name"] == name:
+                return Entry(each.get(part) or {}, path.absolute().parent)
+    return Entry({})
+
+
+def _ask_provider(login: Login, files: list[Path], context: str) -> None:
+    """The library refreshes an `auth-provider`'s token, and saves it in the file that it came from."""
+    from kubernetes.client import Configuration
+    from kubernetes.config import load_kube_config
+
+    provided = Configuration()
+    load_kube_config(os.pathsep.join(map(str, files)), context, provided)
+    login.configuration.api_key = provided.api_key
+    login.configuration.refresh_api_key_hook = lambda _: provided.auth_settings()
 
 
 def _from_account() -> Login:
@@ -183,13 +147,3 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict) or not isinstance(config.get("contexts") or [], list):
         raise UsageError(f"{path} is not a kubeconfig")
     return config
-
-
-class _Complaints(logging.Handler):
-    """The library logs a credential plugin's failure, and carries on without credentials."""
-
-    last = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.ERROR:
-            self.last = record.getMessage()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from gitops_agent.cluster.client import Cluster
-from gitops_agent.cluster.transport import Stream
+from gitops_agent.cluster.stream import Stream
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import AgentError
 from gitops_agent.model.objects import GroupKind, Obj, dig

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from gitops_agent.fetch.address import Address, Login, invalid
 from gitops_agent.fetch.job import Job
-from gitops_agent.fetch.private_file import private_file
 from gitops_agent.system import process
+from gitops_agent.system.private_file import private_file
 
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
