@@ -24,7 +24,7 @@ from gitops_agent.system.toolbox import Toolbox
 
 DEFAULT_CACHE_SIZE = 2048 * MIB
 
-_REVISION = re.compile(r"(?:(.+)@)?(sha1:[0-9a-f]{40}|sha256:[0-9a-f]{64})")
+_REVISION = re.compile(r"(?:(.+)@)?(sha1:[0-9a-f]{40}|sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})")
 _ORIGIN_FIELD = re.compile(r"\bspec(?=\.(git|helmRepo|oci|insecure|secretRef|verify)\b)")
 _DEFAULT_LIMITS = Limits()
 
@@ -151,7 +151,7 @@ def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:
         return None
     name, digest = match.groups()
     algorithm, _, value = digest.partition(":")
-    if (git := spec.git) and algorithm == "sha1":
+    if (git := spec.git) and algorithm != "sha512":
         if git.commit:
             fits = not name and value.startswith(git.commit.lower())
         else:
@@ -159,10 +159,10 @@ def pinned(spec: FetchSpec, revision: str) -> FetchSpec | None:
             fits = fits and (not git.semver or is_exact(name))
         exact = git.model_copy(update={"branch": None, "tag": None, "semver": None, "ref": None, "commit": value})
         return spec.model_copy(update={"git": exact}) if fits else None
-    if spec.oci and algorithm == "sha256":
+    if spec.oci and algorithm != "sha1":
         oci = spec.oci.model_copy(update={"tag": None, "semver": None, "digest": digest})
         return spec.model_copy(update={"oci": oci})
-    if spec.helm_repo and algorithm == "sha256" and name:
+    if spec.helm_repo and algorithm != "sha1" and name:
         return spec.model_copy(update={"helm_repo": spec.helm_repo.model_copy(update={"version": name})})
     return None
 

@@ -10,7 +10,7 @@ from gitops_agent.fetch.caption import caption_of_commit, captioned
 from gitops_agent.fetch.credentials import Credentials
 from gitops_agent.fetch.git_command import GitCommand
 from gitops_agent.fetch.git_export import UNFETCHED
-from gitops_agent.fetch.git_mirror import BRANCHES, TAGS, Mirror, Refs
+from gitops_agent.fetch.git_mirror import ALGORITHMS, BRANCHES, TAGS, Mirror, Refs
 from gitops_agent.fetch.git_signatures import commit_problem, tag_problem
 from gitops_agent.fetch.git_submodules import Submodule
 from gitops_agent.fetch.job import Job
@@ -24,7 +24,7 @@ from gitops_agent.model.versions import newest_first
 from gitops_agent.system.archives import TreeWriter
 
 _BAD_REF = re.compile(r"^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|[/.]$")
-_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _WILDCARD = re.compile(r"v?[0-9]{1,20}(\.[0-9]{1,20}(\.[xX])|(\.[xX]){1,2})")
 _DEEPEST_SUBMODULE = 10
 
@@ -36,12 +36,12 @@ def fetch_git(job: Job, spec: GitSpec, remote: Address) -> Artifact:
         refs = mirror.refs()
         name, ref = _resolve(spec, remote, refs)
         commit = refs.commits[ref]
-        revision = f"{name}@sha1:{commit}"
+        revision = f"{name}@{refs.algorithm}:{commit}"
     else:
         ref, commit = "", pinned.lower()
-        if len(prefix := commit) < 40:
+        if len(prefix := commit) not in ALGORITHMS:
             commit = job.once(("commit", remote, prefix), lambda: mirror.expand(prefix))
-        revision = f"sha1:{commit}"
+        revision = f"{ALGORITHMS[len(commit)]}:{commit}"
     if job.trusted:
         job.once(("verified", remote, ref, commit, job.trusted), lambda: _verify(mirror, ref, commit))
     root = _with_submodules(mirror, commit, 0) if spec.submodules else _files(mirror, commit)
@@ -115,7 +115,7 @@ def _check(spec: GitSpec, remote: Address, allow_local: bool) -> None:
     if spec.semver:
         parse_range(spec.semver, "git.semver")
     if spec.commit and not _COMMIT.fullmatch(spec.commit):
-        raise invalid("git.commit", f"{spec.commit!r} is not a commit hash of 7 to 40 hexadecimal digits")
+        raise invalid("git.commit", f"{spec.commit!r} is not a commit hash of 7 to 64 hexadecimal digits")
 
 
 def _resolve(spec: GitSpec, remote: Address, refs: Refs) -> tuple[str, str]:
@@ -161,4 +161,6 @@ def _commit_in_ref(name: str | None, mirror: Mirror) -> str | None:
     """A whole hash is a commit, so that no branch can stand in for it. An abbreviation yields to a branch or tag."""
     if not name or not _COMMIT.fullmatch(name):
         return None
-    return name if len(name) == 40 or not {BRANCHES + name, TAGS + name} & mirror.refs().commits.keys() else None
+    if len(name) == 40 or ALGORITHMS.get(len(name)) == mirror.refs().algorithm:
+        return name
+    return None if {BRANCHES + name, TAGS + name} & mirror.refs().commits.keys() else name

@@ -15,6 +15,8 @@ from gitops_agent.model.errors import AgentError, PermanentError, Reason, Tempor
 from gitops_agent.system.archives import TreeWriter
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+ALGORITHMS = {40: "sha1", 64: "sha256"}
+"""By the length of a whole hash."""
 
 _T = TypeVar("_T")
 _LARGEST_SIGNED = 16 * 1024 * 1024
@@ -31,6 +33,10 @@ class Refs:
     head: str
     annotated: dict[str, str]
     """The tag object of each annotated tag."""
+
+    @property
+    def algorithm(self) -> str:
+        return ALGORITHMS.get(len(next(iter(self.commits.values()), "")), "sha1")
 
     def names(self, prefix: str) -> list[str]:
         return [ref.removeprefix(prefix) for ref in self.commits if ref.startswith(prefix)]
@@ -79,7 +85,8 @@ class Mirror:
     def _list_refs(self) -> Refs:
         commits: dict[str, str] = {}
         annotated, head, size = {}, "HEAD", 0
-        patterns = (self.rare_ref or "HEAD", f"{BRANCHES}*", f"{TAGS}*")
+        named = (self.rare_ref, f"{self.rare_ref}^{{}}") if self.rare_ref else ("HEAD",)
+        patterns = (*named, f"{BRANCHES}*", f"{TAGS}*")
         # Not in the mirror: this answer is what shows that a failure is the mirror's, and not the remote's.
         outside = replace(self.git, folder=self.git.folder / "none")
         with outside.stream("ls-remote", "--symref", "--", self.git.remote.url, *patterns) as out:
@@ -93,8 +100,6 @@ class Mirror:
                     commits[ref] = value
                 elif ref == "HEAD":
                     head = value.removeprefix("ref: ").removeprefix("refs/heads/")
-        if any(len(commit) != 40 for commit in commits.values()):
-            raise PermanentError(Reason.FETCH_FAILED, f"{self.git.remote} uses SHA-256; only SHA-1 is supported")
         return Refs(commits, head, annotated)
 
     def _repairing(self, work: Callable[[], _T]) -> _T:
@@ -112,7 +117,7 @@ class Mirror:
                         raise
                 self.refs()
                 shutil.rmtree(folder, ignore_errors=True)
-            self.git.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+            self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={self.refs().algorithm}")
             return work()
 
     def _compact(self) -> None:
@@ -124,11 +129,15 @@ class Mirror:
         """Find a commit, fetching as little as the server allows."""
         if commit := self._find(prefix):
             return commit
+        for tag, name in self.refs().annotated.items():
+            if name == prefix:  # `git rev-parse v1` prints this.
+                message = f"{prefix} is the tag {tag.removeprefix(TAGS)} of {self.git.remote}, not a commit"
+                raise PermanentError(Reason.REVISION_NOT_FOUND, f"{message}; its commit is {self.refs().commits[tag]}")
         tips = [ref for ref, commit in self.refs().commits.items() if commit.startswith(prefix)]
         if tips:
             self._fetch(1, _refspec(tips[0]))
             commit = self._find(prefix)
-        if not commit and len(prefix) == 40:
+        if not commit and ALGORITHMS.get(len(prefix)) == self.refs().algorithm:
             try:
                 self._fetch(1, _refspec(prefix))
             except TemporaryError as error:  # Not every server gives out commits by hash.
@@ -145,6 +154,8 @@ class Mirror:
 
     def _find(self, prefix: str) -> str | None:
         objects = self.git.run("rev-parse", f"--disambiguate={prefix}").split()
+        if len(prefix) in ALGORITHMS:  # Its revision names the algorithm, so it may not pass for an abbreviation.
+            objects = [name for name in objects if name == prefix]
         commits = [name for name in objects if self.git.run("cat-file", "-t", name) == "commit"]
         if len(commits) > 1:
             message = f"several commits of {self.git.remote} start with {prefix}; give the whole hash"

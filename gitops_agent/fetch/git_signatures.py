@@ -26,7 +26,8 @@ def commit_problem(job: Job, raw: bytes) -> str | None:
     """Why the commit is not trusted, or None if it is."""
     head, _, message = raw.partition(b"\n\n")
     head += b"\n"
-    signature = b"".join(match[2] for match in _HEADER.finditer(head) if not match[1])
+    sha256 = bool(re.match(rb"tree [0-9a-f]{64}\n", head))  # Each algorithm's signature has its own header.
+    signature = b"".join(match[2] for match in _HEADER.finditer(head) if bool(match[1]) == sha256)
     return _problem(job, _HEADER.sub(b"", head) + b"\n" + message, signature.replace(b"\n ", b"\n"))
 
 

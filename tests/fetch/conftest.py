@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -102,6 +103,11 @@ class Repository:
 
     def git(self, *args):
         return subprocess.run(["git", *args], cwd=self.work, check=True, capture_output=True, text=True).stdout.strip()
+
+    def use_sha256(self):
+        shutil.rmtree(self.bare)
+        (self.work / ".git").unlink()
+        self.git("init", "-b", "main", "--object-format=sha256", f"--separate-git-dir={self.bare}")
 
     def commit(self, text, *args):
         (self.work / "app.yaml").write_text(text)

@@ -37,7 +37,7 @@ def test_different_repositories_have_different_keys():
         (spec("git", commit=COMMIT[:7]), f"sha1:{COMMIT}", spec("git", commit=COMMIT)),
         (spec("git", commit="1234567"), f"sha1:{COMMIT}", None),
         (spec("git", tag="v2"), f"v1@sha1:{COMMIT}", None),
-        (spec("git"), f"v1@{DIGEST}", None),
+        (spec("git"), f"v1@sha512:{'a' * 128}", None),
         (spec("git"), "", None),
         (
             spec("git", semver="1.x", submodules=True),

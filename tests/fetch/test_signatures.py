@@ -65,6 +65,19 @@ def test_only_a_commit_signed_with_a_trusted_key_is_fetched(repo, signer, fetch,
     assert failure(git=git, keys=ci.keys).startswith("VerificationFailed")
 
 
+@pytest.mark.parametrize("signer", ["ssh"], indirect=True)
+def test_signatures_are_checked_in_a_sha256_repository(repo, signer, fetch, failure):
+    ci, git = signer("ci"), {"url": repo.url}
+    repo.use_sha256()
+    repo.commit("1")
+    repo.git(*ci.options, "tag", "-s", "-m", "Release", "v1")
+    assert "is not signed" in failure(git=git, keys=ci.keys)
+    assert fetch(git=git | {"tag": "v1"}, keys=ci.keys).revision.startswith("v1@sha256:")
+    repo.git(*ci.options, "commit", "--allow-empty", "-S", "-m", "Signed")
+    assert fetch(git=git, keys=ci.keys).revision.startswith("main@sha256:")
+    assert "no trusted key" in failure(git=git, keys=signer("qa").keys)
+
+
 def test_a_signed_tag_vouches_for_its_commit_under_its_own_name(repo, signer, fetch, failure):
     ci, commit = signer("ci"), repo.commit("1")
     assert "is not signed" in failure(git={"url": repo.url}, keys=ci.keys)
