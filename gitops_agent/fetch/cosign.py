@@ -65,7 +65,8 @@ def _keys(job: Job) -> list[PublicKeyTypes]:
 
 
 def _tagged(registry: Registry, digest: str) -> Iterator[_Signature]:
-    if not (found := registry.resolve(f"{digest.replace(':', '-')}.sig")):
+    # Any longer digest would not fit in a tag.
+    if not digest.startswith("sha256:") or not (found := registry.resolve(f"{digest.replace(':', '-')}.sig")):
         return
     for layer in registry.manifest(found).layers or []:
         if value := layer.annotation("dev.cosignproject.cosign/signature"):
@@ -77,7 +78,8 @@ def _tagged(registry: Registry, digest: str) -> Iterator[_Signature]:
 
 def _bundled(registry: Registry, digest: str) -> Iterator[_Signature]:
     for referrer in registry.referrers(digest):
-        for layer in registry.manifest(referrer.digest).layers or []:
+        attached = registry.find(referrer.digest) if referrer.verifiable else None  # A list may outlive its entries.
+        for layer in (attached and attached.layers) or []:
             if layer.media_type.startswith("application/vnd.dev.sigstore.bundle"):
                 yield from _in_bundle(registry.blob(layer), digest)
 
@@ -87,7 +89,7 @@ def _in_bundle(bundle: bytes, digest: str) -> Iterator[_Signature]:
         envelope = orjson.loads(bundle)["dsseEnvelope"]
         payload = base64.b64decode(envelope["payload"])
         statement = orjson.loads(payload)
-        subjects = [f"sha256:{subject['digest']['sha256']}" for subject in statement["subject"]]
+        subjects = [":".join(pair) for subject in statement["subject"] for pair in dict(subject["digest"]).items()]
         if statement["predicateType"] == _SIGNING and digest in subjects:
             message = b"DSSEv1 %d %s %d %s" % (len(_IN_TOTO), _IN_TOTO, len(payload), payload)
             for signature in envelope["signatures"]:

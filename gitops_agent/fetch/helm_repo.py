@@ -59,7 +59,8 @@ def _from_index(job: Job, http: Http, remote: Address, chart: str, wanted: Versi
     if not (version := wanted.best(index[chart], partial=True)):
         raise not_found(f"{chart} in {remote} has no {no_match(wanted)}", "versions", newest_first(index[chart]))
     link, listed = index[chart][version]
-    listed = listed and "sha256:" + listed.lower().removeprefix("sha256:")
+    if (listed := listed.lower()) and not re.fullmatch(DIGEST, listed):
+        listed = "sha256:" + listed.removeprefix("sha256:")
     archive = follow(base, link, ("http", "https", "oci"))
     if "://" not in link and "?" not in link:
         archive = replace(archive, url=archive.url + query)  # As Helm does, for a signed URL.
@@ -78,7 +79,7 @@ def _archive(job: Job, http: Http, address: Address, listed: str) -> tuple[Path,
     with job.scratch() as file:
 
         def download() -> str:
-            reply = http.request(address, into=Download(file))
+            reply = http.request(address, into=Download(file, algorithm=listed.partition(":")[0] or "sha256"))
             if reply.status != 200:
                 raise reply.failure(address, "the repository's index lists it, so the index may be out of date")
             return reply.digest

@@ -17,10 +17,10 @@ import urllib3
 
 from gitops_agent.fetch.address import Address, parse_address
 from gitops_agent.fetch.job import Job
-from gitops_agent.fetch.private_file import private_file
 from gitops_agent.fetch.tls import with_usual_cas
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.limits import MIB, format_size
+from gitops_agent.system.private_file import private_file
 from gitops_agent.system.redaction import redact
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -36,6 +36,8 @@ class Download:
 
     file: IO[bytes]
     limit: str = "max_download_size"
+    algorithm: str = "sha256"
+    """For the reply's digest."""
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class Http:
             cert=self._certificate if address.host == self._job.credentials.host else None,
         ) as response:
             into = into if response.status_code == 200 else None
-            body, digest, size = bytearray(), hashlib.sha256(), 0
+            body, digest, size = bytearray(), hashlib.new(into.algorithm if into else "sha256"), 0
             if into and (length := response.headers.get("Content-Length", "")).isdecimal():
                 self._job.limits.check(into.limit, int(length), str(address))
             while chunk := response.raw.read1(_CHUNK, decode_content=not verbatim):
@@ -166,7 +168,8 @@ class Http:
                 else:
                     message = f"the answer from {address} is over {format_size(_LARGEST_DOCUMENT)}; check the URL"
                     raise TemporaryError(Reason.FETCH_FAILED, message)
-            return Reply(address, response.status_code, response.headers, bytes(body), f"sha256:{digest.hexdigest()}")
+            named = f"{digest.name}:{digest.hexdigest()}"
+            return Reply(address, response.status_code, response.headers, bytes(body), named)
 
 
 def follow(base: Address, link: str, schemes: tuple[str, ...] = ("http", "https")) -> Address:
@@ -182,7 +185,7 @@ def follow(base: Address, link: str, schemes: tuple[str, ...] = ("http", "https"
 
 def check_digest(subject: object, expected: str, actual: str) -> None:
     if actual != expected:
-        message = f"{subject} has the digest {actual}, not the published {expected[:80]}; publish it again"
+        message = f"{subject} has the digest {actual}, not the published {expected[:135]}; publish it again"
         raise TemporaryError(Reason.FETCH_FAILED, message)
 
 

@@ -1,28 +1,26 @@
 """From an OCI spec to a manifest, and from its layers to an artifact."""
 
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
 
 from gitops_agent.fetch.address import Address, invalid
 from gitops_agent.fetch.caption import Caption, captioned
 from gitops_agent.fetch.http import Http
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
-from gitops_agent.fetch.oci_manifest import DIGEST, Descriptor, Manifest
+from gitops_agent.fetch.oci_layers import place, size_of
+from gitops_agent.fetch.oci_manifest import DIGEST, Manifest
 from gitops_agent.fetch.ranges import no_match, parse_range
 from gitops_agent.fetch.registry import Registry
 from gitops_agent.model.content import Artifact
 from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.fetch_spec import OciSpec
 from gitops_agent.model.versions import VersionRange, is_exact
-from gitops_agent.system.archives import TreeWriter, is_tar
+from gitops_agent.system.archives import TreeWriter
 
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _DEEPEST_INDEX = 5
-_TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
 
 
 def fetch_oci(job: Job, spec: OciSpec, remote: Address, *, insecure: bool) -> Artifact:
@@ -30,7 +28,7 @@ def fetch_oci(job: Job, spec: OciSpec, remote: Address, *, insecure: bool) -> Ar
         registry = Registry(job, http, remote, insecure=insecure, field="oci.url")
         if spec.digest:
             if not re.fullmatch(DIGEST, spec.digest):
-                raise invalid("oci.digest", "must be sha256: and 64 hexadecimal digits")
+                raise invalid("oci.digest", "must be sha256: and 64 hexadecimal digits, or sha512: and 128")
             return pull_artifact(job, registry, spec.digest, spec.digest, spec.media_type)
         if spec.semver:
             tag, digest = resolve_range(registry, parse_range(spec.semver, "oci.semver"))
@@ -84,12 +82,12 @@ def pull(job: Job, registry: Registry, digest: str, media_type: str | None = Non
         for layer in layers:
             with job.scratch() as file:
                 registry.download(layer, file)
-                size += _size(file)  # The manifest may understate it.
+                size += size_of(file)  # The manifest may understate it.
                 job.limits.check("max_download_size", size, subject)
                 if manifest.is_chart(layer):
                     tree.unpack(file, strip=1)
                     return
-                placed |= _place(tree, layer, file, alone=len(layers) == 1)
+                placed |= place(job, tree, layer, file, subject, alone=len(layers) == 1)
         if not placed:
             message = f"no layer of {subject} is an archive or a named file; choose one with spec.oci.mediaType"
             raise PermanentError(Reason.FETCH_FAILED, message)
@@ -109,25 +107,3 @@ def _image(registry: Registry, digest: str, subject: str) -> Manifest:
         message = f"{subject} is an index of {len(variants)} manifests; set spec.oci.digest to one, such as {choices}"
         raise PermanentError(Reason.FETCH_FAILED, message)
     return manifest
-
-
-def _place(tree: TreeWriter, layer: Descriptor, file: IO[bytes], *, alone: bool) -> bool:
-    """Add a layer, if it is content. oras calls every file a tar, so a named layer's type says nothing."""
-    title = layer.title
-    if layer.annotation("io.deis.oras.content.unpack") == "true":
-        packed = True
-    elif title:  # Among several files, one like charts/db.tgz is meant to stay packed.
-        packed = bool(_TARBALL.fullmatch(title)) or (alone and is_tar(file))
-    else:
-        packed = bool(re.search(r"\btar\b", layer.media_type)) or is_tar(file)
-    if packed:
-        tree.unpack(file)
-    elif title or alone or "yaml" in layer.media_type:
-        tree.file(title or f"{layer.digest[7:19]}.yaml", file, _size(file))
-    else:
-        return False
-    return True
-
-
-def _size(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size

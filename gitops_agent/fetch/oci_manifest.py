@@ -1,19 +1,24 @@
 """An OCI manifest, and which of its layers are content."""
 
+import base64
+import hashlib
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from gitops_agent.model.objects import dig
 
-DIGEST = r"sha256:[0-9a-f]{64}"
+DIGEST = r"(?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})"
+"""The digests that can be verified."""
 MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
+_ANY_DIGEST = r"^[a-z0-9]+([+._-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$"
 _CHART = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 _CHART_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 _FLUX = "application/vnd.cncf.flux.content.v1.tar+gzip"
@@ -21,11 +26,29 @@ _LONGEST_ANNOTATION = 4096
 _NOT_CONTENT = re.compile(r"signature|simplesigning|sigstore|provenance|in-toto|dsse|spdx|cyclonedx|\.oci\.empty\.")
 
 
+def digest_like(digest: str, content: bytes) -> str:
+    """The content's digest, by the algorithm of one that matches DIGEST."""
+    algorithm = digest.partition(":")[0]
+    return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"
+
+
 class Descriptor(BaseModel):
     media_type: str = Field("", alias="mediaType")
-    digest: str = Field(pattern=f"^{DIGEST}$")
+    digest: str = Field(pattern=_ANY_DIGEST, max_length=1024)
     size: int = Field(0, ge=0)
     annotations: dict[str, str] | None = None
+    data: Any = None
+
+    @property
+    def verifiable(self) -> bool:
+        return bool(re.fullmatch(DIGEST, self.digest))
+
+    def embedded(self) -> bytes | None:
+        """The content, if the descriptor itself holds it and it has the right digest."""
+        with suppress(TypeError, ValueError):
+            if self.verifiable and digest_like(self.digest, content := base64.b64decode(self.data)) == self.digest:
+                return content
+        return None
 
     def annotation(self, name: str) -> str:
         return (self.annotations or {}).get(name, "")
@@ -63,5 +86,6 @@ class Manifest(BaseModel):
         return known or [layer for layer in layers if not _NOT_CONTENT.search(layer.media_type)]
 
     def variants(self) -> list[Descriptor]:
-        """An index's manifests, without attestations."""
-        return [entry for entry in self.manifests or [] if not entry.annotation("vnd.docker.reference.type")]
+        """An index's manifests, without attestations and entries of unknown types."""
+        known = (entry for entry in self.manifests or [] if entry.media_type in ("", *MANIFEST_TYPES))
+        return [entry for entry in known if not entry.annotation("vnd.docker.reference.type")]

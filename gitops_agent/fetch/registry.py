@@ -2,47 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import IO, TypeVar
-from urllib.parse import urlencode
+from typing import IO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from requests.utils import parse_header_links
 
-from gitops_agent.fetch.address import Address, Login, invalid
-from gitops_agent.fetch.challenge import bearer_challenge
-from gitops_agent.fetch.docker_config import REFRESH_TOKEN, login_for, users_login
+from gitops_agent.fetch.address import Address, invalid
 from gitops_agent.fetch.http import Download, Http, Reply, check_digest, follow
 from gitops_agent.fetch.job import Job
 from gitops_agent.fetch.missing import not_found
-from gitops_agent.fetch.oci_manifest import DIGEST, MANIFEST_TYPES, Descriptor, Manifest
-from gitops_agent.model.errors import AgentError, Reason, TemporaryError
+from gitops_agent.fetch.oci_manifest import DIGEST, Descriptor, Manifest, digest_like
+from gitops_agent.fetch.registry_session import RegistrySession
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
 from gitops_agent.model.versions import newest_first
-from gitops_agent.system.redaction import redact
 
-_Document = TypeVar("_Document", bound=BaseModel)
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
-_ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+_FAILING = (429, 500, 502, 503, 504)
 _MOST_PAGES = 10_000
-_LONGEST_REASON = 300
 
 
 class _Tags(BaseModel):
     tags: list[str] | None = None
-
-
-class _Token(BaseModel):
-    token: str | None = None
-    access_token: str | None = None
-
-
-class _Error(BaseModel):
-    code: str
-    message: str | None = None
-
-
-class _Errors(BaseModel):
-    errors: list[_Error]
 
 
 class Registry:
@@ -54,11 +34,10 @@ class Registry:
         if host in ("docker.io", "index.docker.io"):
             host, name = "registry-1.docker.io", name if "/" in name else f"library/{name}"
         scheme = "http" if insecure else "https"
-        self._api = follow(remote, f"{scheme}://{host}/v2/{name}/")
-        self._job, self._http, self._name = job, http, name
-        self._authorization = ""
+        api = follow(remote, f"{scheme}://{host}/v2/{name}/")
+        self._job, self._session = job, RegistrySession(job, http, remote, api, name)
         self.remote = remote
-        self.scope = (self._api.url, remote.identity)
+        self.scope = (api.url, remote.identity)
 
     def tags(self) -> list[str]:
         return self._job.once(("tags", self.scope), self._list_tags)
@@ -68,30 +47,39 @@ class Registry:
         return self._job.once(("tag", self.scope, tag), lambda: self._resolve(tag))
 
     def manifest(self, digest: str) -> Manifest:
+        if (manifest := self.find(digest)) is None:
+            raise self.lacks(f"manifest {digest}")
+        return manifest
+
+    def find(self, digest: str) -> Manifest | None:
         return self._job.once(("manifest", self.scope, digest), lambda: self._manifest(digest))
 
     def download(self, layer: Descriptor, file: IO[bytes]) -> None:
-        reply = self._request(f"blobs/{layer.digest}", into=Download(file))
-        if reply.status != 200:
-            raise self._failure(reply, f"a layer of {self.remote}", "push the artifact again")
-        check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
+        if (content := layer.embedded()) is None:
+            reply = self._blob(layer, Download(file, algorithm=self._algorithm(layer.digest)))
+            check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
+        else:
+            file.write(content)
         file.seek(0)
 
     def blob(self, layer: Descriptor) -> bytes:
         """A small layer."""
-        reply = self._request(f"blobs/{layer.digest}")
-        if reply.status != 200:
-            raise self._failure(reply, f"a layer of {self.remote}", "push it again")
-        check_digest(f"a layer of {self.remote}", layer.digest, reply.digest)
-        return reply.body
+        self._algorithm(layer.digest)
+        if (content := layer.embedded()) is None:
+            content = self._blob(layer).body
+            check_digest(f"a layer of {self.remote}", layer.digest, digest_like(layer.digest, content))
+        return content
 
     def referrers(self, digest: str) -> Iterator[Descriptor]:
         """What is attached to a manifest. A registry without that API keeps the list under a tag."""
         for reply in self._pages(f"referrers/{digest}", "attachments"):
             if reply.status == 200:
-                yield from self._read(reply, Manifest).manifests or []
-        if index := self.resolve(digest.replace(":", "-")):
+                yield from self._session.read(reply, Manifest).manifests or []
+        algorithm, _, value = digest.partition(":")
+        if index := self.resolve(f"{algorithm}-{value[:64]}"):
             yield from self.manifest(index).manifests or []
+        if reply.status in _FAILING:  # That is no proof that nothing is attached.
+            raise self._session.failure(reply, f"the attachments of {self.remote}", "")
 
     def lacks(self, what: str) -> AgentError:
         try:
@@ -107,7 +95,7 @@ class Registry:
             if reply.status == 404:
                 message = f"{self.remote} does not exist; check its name, and that it was pushed"
                 raise TemporaryError(Reason.REVISION_NOT_FOUND, message)
-            tags += self._read(reply, _Tags).tags or []
+            tags += self._session.read(reply, _Tags).tags or []
         return tags
 
     def _pages(self, page: str, plural: str) -> Iterator[Reply]:
@@ -115,7 +103,7 @@ class Registry:
         size = 0
         while page not in seen and len(seen) < _MOST_PAGES:
             seen.add(page)
-            reply = self._request(page)
+            reply = self._session.request(page)
             size += len(reply.body)
             self._job.limits.check("max_index_size", size, f"the list of {plural} of {self.remote}")
             yield reply
@@ -126,89 +114,36 @@ class Registry:
         raise TemporaryError(Reason.FETCH_FAILED, f"the list of {plural} of {self.remote} never ends")
 
     def _resolve(self, tag: str) -> str | None:
-        reply = self._request(f"manifests/{tag}", method="HEAD")
+        reply = self._session.request(f"manifests/{tag}", method="HEAD")
         if reply.status == 200 and re.fullmatch(DIGEST, digest := reply.headers.get("Docker-Content-Digest", "")):
             return digest
         if reply.status in (200, 403, 405, 412, 501):  # The header is optional, and only a body says why not.
-            reply = self._request(f"manifests/{tag}")
+            reply = self._session.request(f"manifests/{tag}")
         if reply.status == 404:
             return None
-        self._read(reply, Manifest)
+        manifest = self._session.read(reply, Manifest)
+        # The registry may know it by another algorithm's digest only.
+        self._job.once(("manifest", self.scope, reply.digest), lambda: manifest)
         return reply.digest
 
-    def _manifest(self, digest: str) -> Manifest:
-        reply = self._request(f"manifests/{digest}")
+    def _manifest(self, digest: str) -> Manifest | None:
+        self._algorithm(digest)
+        reply = self._session.request(f"manifests/{digest}")
         if reply.status == 404:
-            raise self.lacks(f"manifest {digest}")
-        manifest = self._read(reply, Manifest)
-        check_digest(f"the manifest of {self.remote}", digest, reply.digest)
+            return None
+        manifest = self._session.read(reply, Manifest)
+        check_digest(f"the manifest of {self.remote}", digest, digest_like(digest, reply.body))
         return manifest
 
-    def _request(self, path: str, *, method: str = "GET", into: Download | None = None) -> Reply:
-        address = follow(self._api, path)
-        own = address.origin == self._api.origin
-
-        def send() -> Reply:
-            login = self._authorization if own else ""
-            return self._http.request(address, _ACCEPT, method=method, authorization=login, into=into)
-
-        reply = send()
-        if reply.status != 401:
-            return reply
-        asked = bearer_challenge(reply.headers.get("WWW-Authenticate", ""))
-        if own and reply.address.origin == self._api.origin:
-            self._authorization = self._answer(asked, self._login(), self._api)
-            return send() if self._authorization else reply
-        # Only the registry itself may say where the login goes. One that it redirects to is asked anonymously.
-        if token := self._answer(asked, None, reply.address):
-            return self._http.request(reply.address, _ACCEPT, method=method, authorization=token, into=into)
+    def _blob(self, layer: Descriptor, into: Download | None = None) -> Reply:
+        reply = self._session.request(f"blobs/{layer.digest}", into=into)
+        if reply.status != 200:
+            raise self._session.failure(reply, f"a layer of {self.remote}", "push the artifact again")
         return reply
 
-    def _answer(self, asked: dict[str, str], login: Login | None, asker: Address) -> str:
-        if "realm" not in asked or (login and login.bearer):
-            return login.header if login else ""
-        # Behind a proxy or an alias, the token service knows the repository by another name.
-        scopes = asked.get("scope", "").split() or [f"repository:{self._name}:pull"]
-        service = {key: asked[key] for key in asked.keys() & {"service"}}
-        realm = follow(asker, asked["realm"])
-        if (asker.scheme, realm.scheme) == ("https", "http"):
-            raise TemporaryError(Reason.FETCH_FAILED, f"{self.remote} gives tokens over plain HTTP, which is refused")
-        if login and login.username == REFRESH_TOKEN:
-            grant = {"grant_type": "refresh_token", "refresh_token": login.password, "client_id": "gitops-agent"}
-            reply = self._http.request(realm, method="POST", form={"scope": " ".join(scopes)} | service | grant)
-        else:
-            query = urlencode({"scope": scopes} | service, doseq=True)
-            realm = replace(realm, url=realm.url + ("&" if "?" in realm.url else "?") + query)
-            reply = self._http.request(realm, authorization=login.header if login else "")
-        answer = self._read(reply, _Token)
-        token = answer.token or answer.access_token or ""
-        return f"Bearer {token}" if re.fullmatch(r"[!-~]+", token) else ""
-
-    def _login(self) -> Login | None:
-        job, host = self._job, self.remote.host
-        login = self.remote.login or login_for(job.credentials.registries, host, self._name)
-        if login or not job.own_logins:
-            return login
-        return job.once(("docker", host, self._name), lambda: users_login(host, self._name, job.deadline.left()))
-
-    def _failure(self, reply: Reply, subject: object, advice: str) -> AgentError:
-        """With the registry's own reason, such as a quota or a policy, if it gave one."""
-        error = reply.failure(subject, advice)
-        try:
-            said = _Errors.model_validate_json(reply.body).errors[0]
-        except (ValidationError, IndexError):
-            return error
-        words = f"{said.code}: {said.message}" if said.message else said.code
-        if token := self._authorization.partition(" ")[2]:
-            words = words.replace(token, "***")
-        words = "".join(c if c.isprintable() else " " for c in redact(words)[:_LONGEST_REASON])
-        return TemporaryError(error.reason, f"{error.message}. The registry says {words}")
-
-    def _read(self, reply: Reply, document: type[_Document]) -> _Document:
-        if reply.status != 200:
-            raise self._failure(reply, self.remote, "check the URL and spec.insecure")
-        try:
-            return document.model_validate_json(reply.body)
-        except ValidationError:
-            message = f"{reply.address} did not answer as an OCI registry does; check the URL"
-            raise TemporaryError(Reason.FETCH_FAILED, message) from None
+    def _algorithm(self, digest: str) -> str:
+        """Nothing is asked for that could not be verified."""
+        if not re.fullmatch(DIGEST, digest):
+            message = f"cannot verify {digest[:80]} of {self.remote}; push it with SHA-256 or SHA-512 digests"
+            raise PermanentError(Reason.FETCH_FAILED, message)
+        return digest.partition(":")[0]

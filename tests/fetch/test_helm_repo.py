@@ -156,3 +156,16 @@ def test_a_50_mb_index_resolves_in_under_150_mib(package, www, served, cache):
     *revisions, peak_kib = subprocess.check_output([sys.executable, "-c", _MEASURE, cache, served], text=True).split()
     assert revisions == [f"1.0.0@sha256:{digest}"] * 2
     assert int(peak_kib) < 150 * 1024
+
+
+def test_an_index_may_list_a_sha512_digest(package, www, served, fetch, failure):
+    def publish(content):
+        digest = f"sha512:{hashlib.sha512(content).hexdigest()}"
+        entry = {"version": "1.0.0", "urls": [archive.name], "digest": digest}
+        (www / "index.yaml").write_text(json.dumps({"entries": {"shop": [entry]}}))
+        return digest
+
+    archive, spec = package("1.0.0", www), {"url": served, "chart": "shop"}
+    publish(b"other")
+    assert "not the published" in failure(helmRepo=spec)
+    assert f"1.0.0@{publish(archive.read_bytes())}" == fetch(helmRepo=spec).revision

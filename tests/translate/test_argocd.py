@@ -118,6 +118,7 @@ def test_git_revisions(revision, expected):
         ("oci://r/c", {"targetRevision": "v1"}, {"oci": {"url": "oci://r/c", "tag": "v1"}, "path": "web"}),
         ("oci://r/c", {"targetRevision": "1.x"}, {"oci": {"url": "oci://r/c", "semver": "1.x"}}),
         ("oci://r/c", {"targetRevision": "sha256:ab"}, {"oci": {"url": "oci://r/c", "digest": "sha256:ab"}}),
+        ("oci://r/c", {"targetRevision": "sha512:ab"}, {"oci": {"url": "oci://r/c", "digest": "sha512:ab"}}),
     ],
 )
 def test_registries(url, more, expected):

@@ -68,7 +68,7 @@ def _origin(source: Fields, logins: Logins) -> Obj:
         }
     elif url.startswith("oci://"):
         ranged = _RANGE.search(revision) or _WILDCARD.fullmatch(revision)
-        key = "digest" if revision.startswith("sha256:") else "semver" if ranged else "tag"
+        key = "digest" if revision.startswith(("sha256:", "sha512:")) else "semver" if ranged else "tag"
         origin = {"oci": tidy({"url": url, key: revision})}
     else:
         origin = {"git": {"url": url, **_git_revision(revision), "submodules": True}}

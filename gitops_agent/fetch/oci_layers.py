@@ -1,0 +1,71 @@
+"""Lays a downloaded layer into an artifact's tree."""
+
+import os
+import re
+from pathlib import Path
+from typing import IO
+
+from gitops_agent.fetch.job import Job
+from gitops_agent.fetch.oci_manifest import Descriptor
+from gitops_agent.model.errors import PermanentError, Reason
+from gitops_agent.model.limits import MIB
+from gitops_agent.system.archives import TreeWriter, is_tar
+
+_TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
+_CHANGESET = re.compile(r"application/vnd\.(oci\.image\.layer|docker\.image\.rootfs)\.")
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+
+
+def place(job: Job, tree: TreeWriter, layer: Descriptor, file: IO[bytes], subject: str, *, alone: bool) -> bool:
+    """Add a layer, if it is content. oras calls every file a tar, so a named layer's type says nothing."""
+    title = layer.title
+    if layer.annotation("io.deis.oras.content.unpack") == "true":
+        packed = True
+    elif title:  # Among several files, one like charts/db.tgz is meant to stay packed.
+        packed = bool(_TARBALL.fullmatch(title)) or (alone and is_tar(file))
+    else:
+        packed = bool(re.search(r"\btar\b", layer.media_type)) or is_tar(file)
+    if packed:
+        below = set(tree.root.rglob("*")) if not title and _CHANGESET.match(layer.media_type) else set()
+        _unpack(job, tree, file, subject)
+        _check_removals(tree.root, below, subject)
+    elif title or alone or "yaml" in layer.media_type:
+        tree.file(title or f"{layer.digest[7:19]}.yaml", file, size_of(file))
+    else:
+        return False
+    return True
+
+
+def size_of(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _unpack(job: Job, tree: TreeWriter, file: IO[bytes], subject: str) -> None:
+    if os.pread(file.fileno(), len(_ZSTD), 0) != _ZSTD:
+        tree.unpack(file)
+        return
+    import zstandard
+
+    with job.scratch() as plain:
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+        try:
+            while chunk := reader.read(MIB):
+                job.deadline.left()
+                job.limits.check("max_unpacked_size", plain.tell() + len(chunk), f"the unpacked content of {subject}")
+                plain.write(chunk)
+        except zstandard.ZstdError as error:
+            message = f"{subject} is not a readable tar archive ({error}); publish it again"
+            raise PermanentError(Reason.FETCH_FAILED, message) from None
+        tree.unpack(plain)
+
+
+def _check_removals(root: Path, below: set[Path], subject: str) -> None:
+    """An image's layer can remove what lies `below` it. Kept all the same, those manifests would be applied."""
+    folders = {path.parent for path in below}
+    for marker in root.rglob(f"{_WHITEOUT}*") if below else ():
+        opaque = marker.name == _OPAQUE
+        removed = marker.parent if opaque else marker.parent / marker.name.removeprefix(_WHITEOUT)
+        if marker not in below and removed in (folders if opaque else below):
+            problem = f"a layer of {subject} removes {str(removed.relative_to(root))[:200]!r} from an earlier one"
+            raise PermanentError(Reason.FETCH_FAILED, f"{problem}; publish it as one layer, as `crane flatten` does")
