@@ -18,6 +18,7 @@ from gitops_agent.daemon.settings import Settings
 from gitops_agent.model.errors import UsageError
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SourceSpec
+from gitops_agent.system.heap import share_one_heap
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def serve(session: Session, flags: ServeFlags, selector: Selector, workers: int)
         raise UsageError("--listen-certificate needs --listen")
     if flags.ui_token_secret and not flags.listen:
         raise UsageError("--ui-token-secret needs --listen")
+    share_one_heap()
     machine = replace(session.settings, allow_local=flags.allow_local)
     agent = Agent(
         Settings(

@@ -4,9 +4,24 @@ import contextlib
 import ctypes
 import gc
 
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """To be called before any thread starts.
+
+    glibc spreads threads over up to eight heaps for each of the node's cores, and never shortens any but the first.
+    Each would in time grow to the most that a sync ever needed.
+    """
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
 
 def tidy_heap() -> None:
-    """The collector runs seldom, for speed, and glibc keeps what each of many short-lived threads has freed."""
+    """The collector runs seldom, for speed, and glibc keeps what has been freed."""
     gc.collect()
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
     with contextlib.suppress(AttributeError, OSError):  # Other C libraries have no such call.
-        ctypes.CDLL(None).malloc_trim(0)
+        getattr(ctypes.CDLL(None), name)(*arguments)
