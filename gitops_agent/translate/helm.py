@@ -108,7 +108,7 @@ def _forms(text: str) -> Iterator[str]:
     yield from (text.replace("'", "''"), quote_plus(text), base64.b64encode(text.encode()).decode())
     if "\n" in text or "{{" in text:
         # Indented, or passed through tpl. Short lines, such as `enabled: true`, say nothing.
-        yield from (part.strip() for part in re.split(r"\n|\{\{.*?\}\}", text) if len(part.strip()) > 13)
+        yield from (part.strip() for part in re.split(r"\n|\{\{.{0,1000}?\}\}", text) if len(part.strip()) > 13)
 
 
 def _as_go_float(number: float) -> str:

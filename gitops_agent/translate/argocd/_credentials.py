@@ -20,7 +20,7 @@ def repository(url: str) -> str:
     """The same for the spellings of one repository, as long as they share a scheme. It holds no login."""
     scheme, found, rest = url.strip().partition("://")
     if not found:
-        scp = re.fullmatch(r"([^/:]+@[^/:]+):/?(.*)", scheme)
+        scp = re.fullmatch(r"([^/:@]+@[^/:]+):/?(.*)", scheme)
         scheme, rest = ("ssh", f"{scp[1]}/{scp[2]}") if scp else ("file" if url.startswith("/") else "oci", scheme)
     host, _, path = rest.partition("/")
     return f"{scheme}://{host.rpartition('@')[2]}/{path}".lower().rstrip("/").removesuffix(".git")

@@ -14,7 +14,7 @@ from gitops_agent.translate.fields import Fields, tidy
 _INCLUDED = ".argocd-refs"
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}|[-+][0-9]{1,19}")
 _WORDS = {"true": True, "false": False, "null": None}
-_ITEM = re.compile(r"((?:[^\\,}]|\\.)*)[,}]", re.DOTALL)
+_ITEM = re.compile(r"((?:[^\\,}]|\\.)*)([,}]?)", re.DOTALL)
 
 
 def helm_fields(helm: Fields, chart: Obj, refs: dict[str, Obj], variables: Variables, *, named: bool) -> Obj:
@@ -101,7 +101,7 @@ def _parameters(helm: Fields, variables: Variables) -> Obj:
             parse_path(name)
         except ValueError as error:
             parameter.error("name", f"is not valid: {error}")
-        items = _ITEM.findall(text, 1) if text.startswith("{") else [text]
+        items = [item for item, end in _ITEM.findall(text, 1) if end] if text.startswith("{") else [text]
         values = [_typed(item, as_string=parameter.flag("forceString")) for item in items]
         if not text.startswith("{"):
             found[name] = values[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gitops_agent.translate.fields import Fields
 
 _PREFIX = "ARGOCD_APP_"
-_USE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?0-9-]|\w+))", re.ASCII)
+_USE = re.compile(r"\$(?:\{([^}]{0,255})\}|([*#$@!?0-9-]|\w+))", re.ASCII)
 _UNKNOWABLE = re.compile(r"ARGOCD_APP_REVISION(_SHORT(_8)?)?|KUBE_VERSION|KUBE_API_VERSIONS")
 
 

@@ -99,6 +99,7 @@ def _drift(drift: Obj) -> Obj:
 
 def _without_login(url: str) -> str:
     """Stricter than `redact`, since the URL of an invalid Source may have any form."""
-    if re.search(r"[?#].*@", url, re.DOTALL):
+    address, *rest = re.split(r"[?#]", url, maxsplit=1)
+    if "@" in "".join(rest):
         return MASK
-    return re.sub(r"^([a-z+]+://)?.*@", r"\1", re.split(r"[?#]", url)[0], flags=re.DOTALL)
+    return re.sub(r"^([a-z+]+://)?.*@", r"\1", address, flags=re.DOTALL)
