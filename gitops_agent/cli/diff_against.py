@@ -12,6 +12,7 @@ from gitops_agent.cli.diff_roots import find_roots, moved_roots
 from gitops_agent.cli.session import Session
 from gitops_agent.cli.source_files import Given, read_sources
 from gitops_agent.fetch.fetcher import repository_key
+from gitops_agent.fetch.git_mirror import ALGORITHMS
 from gitops_agent.model.errors import UsageError
 from gitops_agent.model.source import Source, SourceId, SourceSpec
 from gitops_agent.model.validation import parse_source
@@ -25,6 +26,7 @@ from gitops_agent.reconcile.offline import walk_tree
 def plan_against(session: Session, names: Sequence[str], files: Sequence[str], folder: Path, ref: str) -> Plan:
     commit, repositories, head = find_commit(folder, ref), repositories_of(folder), default_branch(folder)
     limits, agent, problem = session.content.limits, session.agent, ""
+    revision_before = f"{ALGORITHMS[len(commit)]}:{commit}"
 
     def walk(before: Given, after: Given) -> tuple[Tree, Tree]:
         local = _read_locally(before, after, (earlier, current), repositories)
@@ -36,7 +38,7 @@ def plan_against(session: Session, names: Sequence[str], files: Sequence[str], f
             return walk_tree(roots, inputs, account=agent.default_service_account, hub=agent.hub_name, earlier=old)
 
         def both(head: str) -> tuple[Tree, Tree]:
-            old = side(before, earlier, f"sha1:{commit}", {}, head)
+            old = side(before, earlier, revision_before, {}, head)
             return old, side(after, current, "local", old, head)
 
         trees = both(head)
@@ -56,7 +58,7 @@ def plan_against(session: Session, names: Sequence[str], files: Sequence[str], f
         else:
             before, after = found()
         old, new = walk(before, after)
-        nodes = [node for node in (*old.values(), *new.values()) if node.revision in ("local", f"sha1:{commit}")]
+        nodes = [node for node in (*old.values(), *new.values()) if node.revision in ("local", revision_before)]
         if not files and (roots := found([node.source for node in nodes if node.parent])) != [before, after]:
             old, new = walk(*roots)
     plan = compare_trees(old, new, ref, datetime.now(UTC))

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 from typing import IO
 
 from gitops_agent.fetch.job import Job
@@ -14,7 +13,6 @@ from gitops_agent.system.archives import TreeWriter, is_tar
 _TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
 _CHANGESET = re.compile(r"application/vnd\.(oci\.image\.layer|docker\.image\.rootfs)\.")
 _ZSTD = b"\x28\xb5\x2f\xfd"
-_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 
 
 def place(job: Job, tree: TreeWriter, layer: Descriptor, file: IO[bytes], subject: str, *, alone: bool) -> bool:
@@ -27,9 +25,7 @@ def place(job: Job, tree: TreeWriter, layer: Descriptor, file: IO[bytes], subjec
     else:
         packed = bool(re.search(r"\btar\b", layer.media_type)) or is_tar(file)
     if packed:
-        below = set(tree.root.rglob("*")) if not title and _CHANGESET.match(layer.media_type) else set()
-        _unpack(job, tree, file, subject)
-        _check_removals(tree.root, below, subject)
+        _unpack(job, tree, file, subject, layer=not title and bool(_CHANGESET.match(layer.media_type)))
     elif title or alone or "yaml" in layer.media_type:
         tree.file(title or f"{layer.digest[7:19]}.yaml", file, size_of(file))
     else:
@@ -41,9 +37,9 @@ def size_of(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _unpack(job: Job, tree: TreeWriter, file: IO[bytes], subject: str) -> None:
+def _unpack(job: Job, tree: TreeWriter, file: IO[bytes], subject: str, *, layer: bool) -> None:
     if os.pread(file.fileno(), len(_ZSTD), 0) != _ZSTD:
-        tree.unpack(file)
+        tree.unpack(file, layer=layer)
         return
     import zstandard
 
@@ -57,15 +53,4 @@ def _unpack(job: Job, tree: TreeWriter, file: IO[bytes], subject: str) -> None:
         except zstandard.ZstdError as error:
             message = f"{subject} is not a readable tar archive ({error}); publish it again"
             raise PermanentError(Reason.FETCH_FAILED, message) from None
-        tree.unpack(plain)
-
-
-def _check_removals(root: Path, below: set[Path], subject: str) -> None:
-    """An image's layer can remove what lies `below` it. Kept all the same, those manifests would be applied."""
-    folders = {path.parent for path in below}
-    for marker in root.rglob(f"{_WHITEOUT}*") if below else ():
-        opaque = marker.name == _OPAQUE
-        removed = marker.parent if opaque else marker.parent / marker.name.removeprefix(_WHITEOUT)
-        if marker not in below and removed in (folders if opaque else below):
-            problem = f"a layer of {subject} removes {str(removed.relative_to(root))[:200]!r} from an earlier one"
-            raise PermanentError(Reason.FETCH_FAILED, f"{problem}; publish it as one layer, as `crane flatten` does")
+        tree.unpack(plain, layer=layer)

@@ -32,11 +32,11 @@ class Draft(TreeWriter):
         if self._written != sum(_mark(status) for _, status in _walk(self.root)):
             raise _damaged()
 
-    def _vacate(self, name: str) -> Path:
-        self._last = self.root.joinpath(*self._parts(name))
+    def _unlink(self, parts: tuple[str, ...]) -> Path:
+        self._last = self.root.joinpath(*parts)
         with suppress(OSError):
             self._written -= _mark(self._last.lstat())
-        return super()._vacate(name)
+        return super()._unlink(parts)
 
 
 def seal_of(place: Path, limits: Limits, subject: str, sealed_at: float = float("inf")) -> bytes:

@@ -79,7 +79,7 @@ def _letters(before: Obj, after: Obj, contents: list[News | Verdict]) -> Iterato
             if isinstance(content, News):
                 wanted = not receiver.marks_commits and receiver.wants(content.event)
             else:
-                wanted = receiver.marks_commits and content.revision.rpartition("@")[2].startswith("sha1:")
+                wanted = receiver.marks_commits and content.revision.rpartition("@")[2].startswith(("sha1:", "sha256:"))
             if wanted:
                 identity = f"{meta['uid']} {meta['resourceVersion']} {index} {number}"
                 yield Letter(

@@ -12,7 +12,7 @@ from gitops_agent.model.versions import is_exact
 from gitops_agent.plan import graph
 from gitops_agent.plan.health import condition
 
-_DIGEST = re.compile(r"\b(sha(?:1|256):[0-9a-f]{12})[0-9a-f]{28,52}\b")
+_DIGEST = re.compile(r"\b(sha(?:1|256|512):[0-9a-f]{12})[0-9a-f]{28,116}\b")
 _PINS = (("git", "commit"), ("git", "tag"), ("oci", "digest"))
 _IN_THE_FILES = "Fix that and push; `agent diff {source} --local .` tries a fix first"
 _ADVICE = {

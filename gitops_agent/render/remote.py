@@ -11,7 +11,7 @@ from gitops_agent.render.problems import invalid
 from gitops_agent.render.tree import Tree
 
 _HOST = re.compile(r"(?:https?|ssh)://[^/]+/|[a-z][\w.-]*@[^/:]+[:/]", re.IGNORECASE)
-_COMMIT = re.compile(r"[0-9a-f]{7,40}")
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
 def check_allowed(job: Job, subject: str) -> None:
@@ -62,7 +62,7 @@ def _meanings(ref: str) -> list[dict[str, str]]:
     if ref.startswith("refs/"):
         return [{"ref": ref}]
     commit = [{"commit": ref}] if _COMMIT.fullmatch(ref) else []
-    return commit if commit and len(ref) == 40 else [{"tag": ref}, {"branch": ref}, *commit]
+    return commit if commit and len(ref) in (40, 64) else [{"tag": ref}, {"branch": ref}, *commit]
 
 
 def download(url: str, job: Job, subject: str) -> bytes:

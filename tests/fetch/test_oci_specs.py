@@ -110,13 +110,27 @@ def test_a_zstd_layer_is_unpacked_within_the_limit(shelf, fetch, failure, tree):
         assert "not a readable tar archive" in failure(**shelf.at())
 
 
-def test_a_file_that_a_later_layer_removes_is_never_delivered(shelf, fetch, failure):
-    base = shelf.add(tar({"apps/a.yaml": "a"}))
-    for marker in ("apps/.wh.a.yaml", ".wh.apps", "apps/.wh..wh..opq"):
-        shelf.publish(layers=[base, shelf.add(tar({marker: ""}))])
-        assert "removes 'apps" in failure(**shelf.at())
-    shelf.publish(layers=[base, shelf.add(tar({"new/.wh..wh..opq": "", "new/b.yaml": "b"})), base])
-    assert sorted(path.name for path in fetch(**shelf.at()).root.rglob("*.yaml")) == ["a.yaml", "b.yaml"]
+@pytest.mark.parametrize(
+    ("later", "left"),
+    [
+        (["apps/.wh.a.yaml"], ["apps/more/b.yaml", "c.yaml"]),
+        ([".wh.apps"], ["c.yaml"]),
+        (["apps/new.yaml", "apps/.wh..wh..opq"], ["apps/new.yaml", "c.yaml"]),
+        ([".wh.apps", "apps"], ["apps", "c.yaml"]),
+        ([".wh..wh..opq", "new/.wh..wh..opq", "new/d.yaml"], ["new/d.yaml"]),
+        ([".wh.", ".wh..", ".wh.absent", "c.yaml/.wh.x"], ["apps/a.yaml", "apps/more/b.yaml", "c.yaml"]),
+    ],
+)
+def test_a_file_that_a_later_layer_removes_is_never_delivered(shelf, fetch, later, left):
+    layers = (["apps/a.yaml", "apps/more/b.yaml", "c.yaml"], later)
+    shelf.publish(layers=[shelf.add(tar(dict.fromkeys(names, "x"))) for names in layers])
+    root = fetch(**shelf.at()).root
+    assert sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()) == left
+
+
+def test_a_layer_removes_nothing_outside_the_artifact(shelf, failure):
+    shelf.publish(layers=[shelf.add(tar({name: ""})) for name in ("a.yaml", ".wh...")])
+    assert "leads outside the artifact" in failure(**shelf.at())
 
 
 def test_a_signature_is_found_past_a_deleted_attachment_and_an_outage_is_called_that(

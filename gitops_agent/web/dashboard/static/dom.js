@@ -29,7 +29,7 @@ export function sourceName(id) {
   return el("span", {}, dim(`${namespace}/`), el("b", {}, name));
 }
 
-export const shorten = (text) => text.replace(/\b(sha1|sha256):([0-9a-f]{8})[0-9a-f]{4,}/g, "$2");
+export const shorten = (text) => text.replace(/\b(sha1|sha256|sha512):([0-9a-f]{8})[0-9a-f]{4,}/g, "$2");
 // Messages put commands between backticks.
 export const prose = (text) =>
   shorten(text).split(/`(agent [^`]*)`/).map((part, index) => (index % 2 ? el("code", {}, part) : part));
