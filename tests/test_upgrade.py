@@ -1,23 +1,24 @@
 """Today's agent takes over from each release. tests/model/stored/export.py makes a release's fixture."""
 
 import json
+import pkgutil
+from itertools import takewhile
 
 import pytest
 
 from gitops_agent.cluster.sources import install_crd
 from gitops_agent.cluster.vault import Vault
-from gitops_agent.model.crd import structural_schema
 from gitops_agent.model.objects import Ref
 from gitops_agent.model.record import Record
 from gitops_agent.model.snapshot import Snapshot
-from gitops_agent.model.source import SourceId, SourceSpec
-from gitops_agent.model.status import SourceStatus
+from gitops_agent.model.source import SourceId
 from gitops_agent.sandbox.control_plane import _ETCD_SOCKET
 from gitops_agent.system import process
 from tests.model.stored.export import DATES
 from tests.support.corpus import ROOT
-from tests.support.interface import commands, fields, flags
+from tests.support.interface import commands, flags
 from tests.support.processes import eventually
+from tests.support.released import arguments, source_fields
 from tests.support.world import TOOLBOX
 
 STORED = ROOT / "tests/model/stored"
@@ -88,9 +89,30 @@ def test_what_0_2_0_left_stays_rolled_back_and_keeps_its_translated_child(world,
     assert (world.value("settings"), world.uid("Source/web")) == ("1", before["Source/web"]["metadata"]["uid"])
 
 
-def test_every_command_flag_and_field_of_0_1_0_still_exists():
-    released = json.loads((STORED / "interface-0.1.0.json").read_text())
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_every_released_command_flag_and_field_still_exists(version):
+    released = json.loads((STORED / f"interface-{version}.json").read_text())
     for name, given in released["commands"].items():
         assert set(given.split()) <= flags(commands()[name], hidden=True), name
-    present = fields(structural_schema(SourceSpec), "spec") | fields(structural_schema(SourceStatus), "status")
-    assert set(released["fields"]) <= present.keys()
+    assert set(released["fields"]) <= source_fields().keys()
+
+
+def test_every_released_python_name_still_exists_and_takes_its_arguments():
+    released = json.loads((STORED / "interface-0.2.0.json").read_text())["python"]
+    broken = [
+        f"{module}:{each}" for module, names in released.items() for each in names.split() if breaks(module, each)
+    ]
+    assert broken == []
+
+
+def breaks(module, described):
+    name, called, old = described.rstrip(")").partition("(")
+    try:
+        value = pkgutil.resolve_name(f"{module}:{name}")
+    except (ImportError, AttributeError):
+        return True
+    old, new = old.split(",") if old else [], arguments(value) if called else []
+    was, now = ([word.rstrip("=") for word in takewhile("*".__ne__, words)] for words in (old, new))
+    lost = {word.rstrip("=") for word in old} - {word.rstrip("=") for word in new} - {"*"}
+    required = [word for word in new if not word.endswith(("=", "*")) and word not in old]
+    return bool(now[: len(was)] != was or lost or required)

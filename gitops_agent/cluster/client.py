@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TypedDict, Unpack
 from urllib.parse import quote
 
 from gitops_agent.cluster.discovery import Discovery
@@ -23,12 +22,6 @@ PAGE = 2000
 # No object has this resource version, and the server passes over it when it creates one. So an apply that carries
 # it can create an object, but never overwrite one that someone else has just made.
 ONLY_IF_ABSENT = "1"
-
-
-class _Selection(TypedDict, total=False):
-    labels: str
-    fields: str
-    metadata_only: bool
 
 
 class Cluster:
@@ -86,10 +79,18 @@ class Cluster:
             raise
 
     def list(
-        self, kind: GroupKind, namespace: str = "", *, page: int = PAGE, **selection: Unpack[_Selection]
+        self,
+        kind: GroupKind,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        page: int = PAGE,
     ) -> Iterator[Obj]:
         """The items of `pages`, which are fetched as the result is read."""
-        return (obj for answer in self.pages(kind, namespace, size=page, **selection) for obj in answer["items"])
+        pages = self.pages(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only, size=page)
+        return (obj for answer in pages for obj in answer["items"])
 
     def pages(
         self,
