@@ -4,7 +4,8 @@ import contextlib
 import ctypes
 import gc
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_LARGE = 256 * 1024
 
 
 def share_one_heap() -> None:
@@ -14,6 +15,7 @@ def share_one_heap() -> None:
     Each would in time grow to the most that a sync ever needed.
     """
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, _LARGE)  # Otherwise large blocks move into the heap, and leave holes.
 
 
 def tidy_heap() -> None:
