@@ -39,7 +39,7 @@ class Connection:
             return self._channel
 
     def refused(self, channel: Channel) -> None:
-        """After a 401. Requests that were refused together cause one renewal."""
+        """After a 401, or a failed handshake. Requests that were refused together cause one renewal."""
         with self._lock:
             if channel == self._channel:
                 self._renew_at = self._until = 0

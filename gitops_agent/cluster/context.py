@@ -2,13 +2,18 @@
 
 import base64
 import math
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from gitops_agent.cluster.login import PERSONA, Login, kubeconfig_of
 from gitops_agent.cluster.tls import Certificates
 from gitops_agent.model.objects import Obj
+
+_FILES_LAST = 120
+"""Seconds. A certificate in a file may be replaced at any time."""
 
 
 class ContextError(Exception):
@@ -53,7 +58,8 @@ def login_to(cluster: Entry, user: Entry, namespace: str) -> Login:
     except ValueError as error:
         raise ContextError(str(error)) from None
     persona = {key: value for key in PERSONA if (value := user.fields.get(key))}
-    return Login(configuration, namespace, user.path("tokenFile"), persona, None, certificates, _expiry(issued))
+    expires = issued.get("expires", time.time() + _FILES_LAST if user.path("client-certificate") else math.inf)
+    return Login(configuration, namespace, user.path("tokenFile"), persona, None, certificates, expires)
 
 
 def _configure(cluster: Entry, user: Entry, token: str | None, certificates: Certificates) -> Any:
@@ -65,6 +71,10 @@ def _configure(cluster: Entry, user: Entry, token: str | None, certificates: Cer
         raise ContextError("its cluster is missing, or has no server")
     secure = certificates.authority or certificates.client or where["insecure-skip-tls-verify"]
     where["server"] = f"https://{server}" if secure and "://" not in server else server
+    try:
+        _ = urlsplit(where["server"]).port
+    except ValueError:
+        raise ContextError("its cluster's server has no valid host or port") from None
     if not cluster.fields.get("certificate-authority-data"):  # A file is read for each connection, so it may change.
         where["certificate-authority"] = str(cluster.path("certificate-authority") or "")
     who = {key: user.fields.get(key) for key in ("username", "password")}
@@ -90,12 +100,15 @@ def _run_plugin(user: Entry, cluster: Entry) -> Obj:
     if told.pop("certificate-authority", None):
         told["certificate-authority-data"] = base64.b64encode(cluster.pem("certificate-authority").encode()).decode()
     try:
-        issued: Obj = ExecProvider(ConfigNode("exec", plugin), None, ConfigNode("cluster", told)).run() or {}
+        issued: Obj = ExecProvider(ConfigNode("exec", plugin), cluster.folder, ConfigNode("cluster", told)).run() or {}
+        issued["expires"] = _expiry(issued)
     except ConfigException as error:
         raise PluginError(str(error)) from None
     except OSError as error:
         hint = f". {' '.join(hint.split())}" if (hint := plugin.get("installHint")) else ""
         raise PluginError(f"cannot run {plugin['command']}: {error.strerror}{hint}") from None
+    except Exception:  # On a terminal the plugin has said why, and the library trips over having nothing to quote.
+        raise PluginError(f"{plugin.get('command')} failed, or gave no valid ExecCredential") from None
     if not (issued.get("token") or (issued.get("clientCertificateData") and issued.get("clientKeyData"))):
         raise PluginError(f"{plugin['command']} gave neither a token nor a certificate with its key")
     return issued
@@ -104,4 +117,4 @@ def _run_plugin(user: Entry, cluster: Entry) -> Obj:
 def _expiry(issued: Obj) -> float:
     from kubernetes.config.dateutil import parse_rfc3339
 
-    return float(parse_rfc3339(time).timestamp()) if (time := issued.get("expirationTimestamp")) else math.inf
+    return float(parse_rfc3339(stamp).timestamp()) if (stamp := issued.get("expirationTimestamp")) else math.inf

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -78,9 +79,11 @@ def _direct_to_loopback(login: Login) -> Login:
     return login
 
 
-def _from_files(files: list[Path], context: str | None) -> Login:
+def _from_files(files: list[Path], context: str | None, earlier: dict[Path, Obj] | None = None) -> Login:
+    """A kubeconfig that has gone since, as a temporary one does, counts as it was read `earlier`."""
     where = os.pathsep.join(map(str, files))
-    configs = {path: config for path in files if (config := _read(path))}
+    read = {path: earlier.get(path) if earlier and not path.is_file() else _read(path) for path in files}
+    configs = {path: config for path, config in read.items() if config}
     # The library takes the last file's current context and kubectl the first's: that could be another cluster.
     context = context or next(filter(None, (config.get("current-context") for config in configs.values())), None)
     contexts = {dig(each, "name"): each for c in reversed(configs.values()) for each in c.get("contexts") or []}
@@ -101,7 +104,8 @@ def _from_files(files: list[Path], context: str | None) -> Login:
         plain = isinstance(error, ContextError) or type(error).__name__ == "ConfigException"
         raise UsageError(f"cannot use {where}: {error if plain else 'it is not a valid kubeconfig'}") from None
     renewable = user.fields.get("exec") or user.fields.get("client-certificate")
-    return _direct_to_loopback(replace(login, reload=(lambda: _from_files(files, context)) if renewable else None))
+    reload = partial(_from_files, files, context, configs) if renewable else None
+    return _direct_to_loopback(replace(login, reload=reload))
 
 
 def _entry(configs: dict[Path, Obj], part: str, name: str | None) -> Entry:

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 import orjson
 
 from gitops_agent.cluster.tls import Certificates
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.objects import Obj
 from gitops_agent.system.redaction import conceal, redact
 
@@ -39,7 +39,7 @@ class Login:
     reload: Callable[[], "Login"] | None = None
     certificates: Certificates = field(default_factory=Certificates)
     expires: float = math.inf
-    """In seconds since 1970, if a credential plugin said so."""
+    """In seconds since 1970, for credentials that have to be renewed."""
 
     def renewed(self) -> "Login":
         """With what the credential plugin or the certificate's files give now. If that fails, this one."""
@@ -59,6 +59,14 @@ class Login:
                     yield header + quote(str(name), safe=""), str(value).encode().decode("latin-1")
 
     def authorization(self) -> dict[str, str]:
+        headers = self._headers()
+        # The HTTP library's refusal would quote it.
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
+            problem = "has a line break, or another character that a header cannot hold"
+            raise PermanentError(Reason.CLUSTER_ERROR, f"the token for {self.configuration.host} {problem}")
+        return headers
+
+    def _headers(self) -> dict[str, str]:
         # The library reads a kubeconfig's token file once, and a pod's only now and then.
         with contextlib.suppress(OSError):
             if self.token_file and (token := self.token_file.read_text().strip()):

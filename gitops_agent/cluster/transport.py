@@ -128,6 +128,9 @@ class Transport:
             if (status := response.status) == 401:
                 self._connection.refused(channel)
             return response
+        except urllib3.exceptions.SSLError:  # A front end refuses a client certificate in the handshake.
+            self._connection.refused(channel)
+            raise
         finally:
             self.observe(method, status)
 

@@ -12,7 +12,7 @@ from gitops_agent.system.archives import TreeWriter, is_tar
 
 _TARBALL = re.compile(r"[^/]+\.(tar|tgz|tar\.\w+)")
 _CHANGESET = re.compile(r"application/vnd\.(oci\.image\.layer|docker\.image\.rootfs)\.")
-_ZSTD = b"\x28\xb5\x2f\xfd"
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # A frame of data, or one to skip.
 
 
 def place(job: Job, tree: TreeWriter, layer: Descriptor, file: IO[bytes], subject: str, *, alone: bool) -> bool:
@@ -38,7 +38,7 @@ def size_of(file: IO[bytes]) -> int:
 
 
 def _unpack(job: Job, tree: TreeWriter, file: IO[bytes], subject: str, *, layer: bool) -> None:
-    if os.pread(file.fileno(), len(_ZSTD), 0) != _ZSTD:
+    if not _ZSTD.match(os.pread(file.fileno(), 4, 0)):
         tree.unpack(file, layer=layer)
         return
     import zstandard

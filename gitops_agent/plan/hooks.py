@@ -60,6 +60,11 @@ class Hook:
         kind = self.item.ref.group_kind
         return kind in (JOB, POD) or (kind == _WORKFLOW and _ARGO in annotations(self.body))
 
+    @property
+    def is_shared(self) -> bool:
+        """Several charts may bring the same CRD, and any one of them will do."""
+        return "crd-install" in _words(self.body, _HELM)
+
 
 def hooks_for(
     event: Event, manifests: Sequence[Manifest], release: str, source: Source, catalog: Catalog

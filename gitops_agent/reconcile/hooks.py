@@ -160,7 +160,9 @@ class Hooks:
             if live and ref in self._ordinary:
                 return None
             if live and (why := objection_to(live, job.source.owner)):
-                raise _HookFailed(event, hook, why)
+                if not hook.is_shared:
+                    raise _HookFailed(event, hook, why)
+                return None
             ending = live and live["metadata"].get("deletionTimestamp")
             if live and not ending and annotations(live).get(HOOK_RUN) == hook.run and not _has_failed(hook, live):
                 return live

@@ -79,7 +79,8 @@ def _code(name: str, data: bytes) -> Iterator[bytes]:
         data = re.sub(rb"(?m)^[ \t]*#.*", b"", data)
     if name.endswith((".yaml", ".yml", ".json")) and not _TEMPLATE.fullmatch(name):
         data = data.replace(b'\\"', b'"').replace(b"\\n", b" ")  # A template inside a quoted scalar.
-    for action in _ACTION.finditer(data):
+    closed, end, rest = data.rpartition(b"*/")  # After the last one, nothing can be a comment.
+    for action in _ACTION.finditer(closed + end + rest.replace(b"/*", b"")):
         if action["code"]:
             # A string is code too if it is a template for `tpl`.
             yield re.sub(_STRING, lambda text: text[0] if b"{{" in text[0] else b" ", action["code"])

@@ -58,25 +58,20 @@ class TreeWriter(SafeTree):
             raise PermanentError(Reason.FETCH_FAILED, message) from None
 
     def _ahead(self, archive: IO[bytes]) -> Iterator[tarfile.TarInfo]:
-        """Reading headers is far quicker than writing files. This gives up where the unpacking would soon refuse."""
-        read = 0
+        """Reading headers is far quicker than writing files. This refuses only what the unpacking would refuse."""
+        count, size, packing = self._count, self._size, self._packing
 
-        def passed(size: int) -> None:
-            nonlocal read
-            self._tick()
-            read += size
+        def passed(amount: int) -> None:
+            nonlocal packing
+            self._check_packing(packing := packing + amount, count)
 
         stream = TarStream(archive, passed)
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
-            names = set()
-            for count, member in enumerate(stream.members(tar)):
+            for member in stream.members(tar):
+                count, size = count + 1, size + max(member.size, 0)
+                self._limits.check("max_files", count, self._subject)
+                self._limits.check("max_unpacked_size", size, f"the unpacked content of {self._subject}")
                 yield member
-                if member.isreg():
-                    names.add(hash(member.name))
-                self._limits.check("max_files", len(names), self._subject)
-                read += max(member.size, 0)
-                if read > self._limits.max_unpacked_size or count > 2 * self._limits.max_files:
-                    return
 
     def _white_out(self, parts: Parts) -> None:
         folder, name = parts[:-1], "".join(parts[-1:])
@@ -88,11 +83,14 @@ class TreeWriter(SafeTree):
             self._remove(folder + hidden)
 
     def _count_packing(self, size: int) -> None:
+        self._packing += size
+        self._check_packing(self._packing, self._count)
+
+    def _check_packing(self, size: int, members: int) -> None:
         """Headers and what follows the archive's end are not written, but a small download can hold any amount."""
         self._tick()
-        self._packing += size
-        usual = MIB + LONGEST_PATH * self._count
-        self._limits.check("max_unpacked_size", self._packing - usual, f"the unpacked content of {self._subject}")
+        usual = MIB + LONGEST_PATH * members
+        self._limits.check("max_unpacked_size", size - usual, f"the unpacked content of {self._subject}")
 
     def _add_member(self, tar: tarfile.TarFile, member: tarfile.TarInfo, strip: int) -> None:
         name = "/".join(self._parts(member.name)[strip:])

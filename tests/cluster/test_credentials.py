@@ -128,7 +128,8 @@ def test_a_plugins_certificate_is_renewed_when_it_is_refused(kubeconfig, plugin,
 
 def test_a_plugins_certificate_is_renewed_before_it_expires(kubeconfig, plugin, certificate):
     soon = f"{datetime.now(UTC) + timedelta(seconds=2):%Y-%m-%dT%H:%M:%SZ}"
-    transport = connect(kubeconfig(plugin(certificate("old"), expirationTimestamp=soon)))
+    transport = connect(path := kubeconfig(plugin(certificate("old"), expirationTimestamp=soon)))
+    path.unlink()
     plugin(certificate("new"), token="for-a-gateway")
     eventually(lambda: who(transport) == "new")
     assert len(plugin.runs()) == 2
@@ -149,6 +150,30 @@ def test_certificate_files_are_read_again_when_they_are_refused(kubeconfig, cert
     transport = connect(kubeconfig({"client-certificate": "me.pem", "client-key": "me.pem"}))
     (tmp_path / "me.pem").write_text("".join(certificate("new")))
     assert who(transport) == "new"
+
+
+def test_certificate_files_are_read_again_from_time_to_time(kubeconfig, certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr("gitops_agent.cluster.context._FILES_LAST", 0)
+    (tmp_path / "me.pem").write_text("".join(certificate("old")))
+    transport = connect(kubeconfig({"client-certificate": "me.pem", "client-key": "me.pem"}))
+    (tmp_path / "me.pem").write_text("".join(certificate("new")))
+    eventually(lambda: who(transport) == "new")
+
+
+def test_a_plugin_runs_in_the_kubeconfigs_folder_and_a_garbled_answer_is_blamed_on_it(kubeconfig, plugin, certificate):
+    plugin(certificate("me"))
+    path = kubeconfig({"exec": {"apiVersion": API, "command": "sh", "args": ["plugin"]}})
+    assert who(connect(path)) == "me"
+    plugin(certificate("me"), expirationTimestamp="soon")
+    with pytest.raises(AgentError, match="sh failed, or gave no valid ExecCredential"):
+        connect(path)
+
+
+@pytest.mark.parametrize("token", ["hunter22\nmore", "hunter22\u2026"])
+def test_a_token_that_fits_no_header_is_refused_without_being_shown(kubeconfig, token):
+    with pytest.raises(AgentError, match="a header cannot hold") as caught:
+        who(Transport(untrusted_login(kubeconfig({"token": token}).read_bytes(), "it")))
+    assert "hunter22" not in caught.value.message
 
 
 def test_a_plugin_is_found_beside_its_own_file_and_told_of_the_cluster(sandbox, plugin, certificate, tmp_path):
@@ -230,6 +255,7 @@ def test_an_auth_providers_token_is_used(sandbox, kubeconfig, tmp_path):
         ({"client-key-data": "=x"}, {}, "not a valid kubeconfig"),
         (None, {"certificate-authority-data": data("text")}, "authority is not a PEM certificate"),
         (None, {"server": ""}, "has no server"),
+        (None, {"server": "https://127.0.0.1:99999"}, "no valid host or port"),
     ],
 )
 def test_what_is_wrong_with_a_kubeconfig_is_named(kubeconfig, user, cluster, expected):

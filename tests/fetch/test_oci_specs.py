@@ -105,6 +105,8 @@ def test_a_zstd_layer_is_unpacked_within_the_limit(shelf, fetch, failure, tree):
     shelf.publish(layers=[shelf.add(frames, f"{LAYER}+zstd")])
     assert "--max-unpacked-size" in failure(**shelf.at(), limits=Limits(max_unpacked_size=50_000))
     assert tree(fetch(**shelf.at()).root) == {"a.yaml": "a" * 100_000}
+    shelf.publish(layers=[shelf.add(b"\x50\x2a\x4d\x18\x01\0\0\0x" + frames, f"{LAYER}+zstd")])
+    assert list(tree(fetch(**shelf.at()).root)) == ["a.yaml"]
     for damaged in (frames[:-9], frames[:4] + b"\xff" * 50):
         shelf.publish(layers=[shelf.add(damaged, f"{LAYER}+zstd")])
         assert "not a readable tar archive" in failure(**shelf.at())
@@ -126,6 +128,12 @@ def test_a_file_that_a_later_layer_removes_is_never_delivered(shelf, fetch, late
     shelf.publish(layers=[shelf.add(tar(dict.fromkeys(names, "x"))) for names in layers])
     root = fetch(**shelf.at()).root
     assert sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()) == left
+
+
+def test_a_removal_at_the_end_of_a_layer_near_the_limit_still_counts(shelf, fetch):
+    later = {str(number): "x" * 600 for number in range(150)} | {".wh.old.yaml": ""}
+    shelf.publish(layers=[shelf.add(tar({"old.yaml": "x"})), shelf.add(tar(later))])
+    assert not (fetch(**shelf.at(), limits=Limits(max_unpacked_size=100_000)).root / "old.yaml").exists()
 
 
 def test_a_layer_removes_nothing_outside_the_artifact(shelf, failure):

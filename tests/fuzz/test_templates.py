@@ -13,3 +13,8 @@ def test_a_template_full_of_what_is_never_closed_is_read_to_its_end(name, piece)
     assert needs([(name, data)]) == Needs(lookup=True, versions=name == "values.yaml")
     assert with_exact_versions(name, data).endswith(piece * 100_000)
     assert ("Secret" in vocabulary([(name, data)])) == (name != "values.yaml")
+
+
+def test_text_that_looks_like_the_start_of_a_comment_hides_no_lookup():
+    assert needs([("values.yaml", b'glob: "{{/*"\nlater: ' + START)]).lookup
+    assert not needs([("templates/a.yaml", b"{{/* " + START + b" */}}")]).lookup

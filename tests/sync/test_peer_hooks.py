@@ -37,6 +37,9 @@ def test_both_tools_delete_policies_count_and_crd_install_is_argo_cds(world):
     assert made(written) == ["brief"] and not world.exists("ConfigMap/brief")
     assert world.exists("Widget/a") and "is not run" not in result.err
 
+    world.deploy(definition, APP, name="other", selectors={"like": "ArgoCD"})
+    assert world.exists("Widget/a") and world.exists("ConfigMap/app")
+
 
 def test_under_flux_only_helms_annotations_on_a_hook_count(world):
     first = {HELM: "pre-install", ARGO: "Skip", f"{ARGO}-delete-policy": "HookSucceeded"}
