@@ -44,11 +44,12 @@ def _command(*, failure: int = 1, group: typer.Typer = app) -> Callable[[Callabl
 
         @functools.wraps(expanded)
         def guarded(**given: Any) -> None:
-            from gitops_agent.cli.terminal import complain
+            from gitops_agent.cli.terminal import complain, writing
 
             try:
                 status = expanded(**given)
-                sys.stdout.flush()
+                with writing():
+                    sys.stdout.flush()
             except BrokenPipeError:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 status = 128 + signal.SIGPIPE

@@ -33,7 +33,7 @@ def ask_agents(
     """The outcomes, children's included, and the Sources that no agent is left to sync."""
     outcomes: dict[SourceId, Outcome] = {}
     unserved: set[SourceId] = set()
-    say(f"Asking the running agent to sync {count(len(sources), 'Source')}", stderr=True)
+    say(f"Asking the running agent to sync {count(len(sources), 'Source')}; Ctrl-C ends only the wait", stderr=True)
     waiting = {SourceId.of(obj): obj for obj in sources}
     for source in waiting.keys() - already_asked:
         _ask(session, waiting[source], refresh)

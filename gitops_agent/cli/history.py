@@ -10,6 +10,7 @@ from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.model.text import one_line
 from gitops_agent.model.validation import parse_source
+from gitops_agent.plan.history import is_restorable
 from gitops_agent.reconcile.ledger import Ledger
 
 _HEADING = ["REVISION", "NOW", "OUTCOME", "AGE", "CHANGES", "AUTHOR", "SUBJECT"]
@@ -41,9 +42,10 @@ def _snapshots(session: Session, obj: Obj) -> list[str]:
 
 
 def _attempts(obj: Obj, snapshots: list[str]) -> list[Obj]:
+    history = dig(obj, "status", "history", default=[])
     attempts = [
-        _BLANK | each | {"live": False, "partlyLive": False, "restorable": each.get("snapshot") in snapshots}
-        for each in dig(obj, "status", "history", default=[])
+        _BLANK | each | {"live": False, "partlyLive": False, "restorable": is_restorable(each, history, snapshots)}
+        for each in history
     ]
     for attempt in attempts:
         if attempt["outcome"] != "Failed":

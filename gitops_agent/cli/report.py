@@ -59,7 +59,8 @@ def short_revision(revision: str) -> str:
 def _print_outcome(outcome: Outcome, dry_run: bool, done: str) -> None:
     terminal = sys.stdout.isatty()
     revision = short_revision(outcome.revision) if terminal else outcome.revision
-    state = f"Error ({outcome.error.reason})" if outcome.error else "Suspended" if outcome.standing else done
+    idle = "Deleting" if outcome.standing == "Deleting" else "Suspended"
+    state = f"Error ({outcome.error.reason})" if outcome.error else idle if outcome.standing else done
     counts = ", ".join(f"{number} {action}" for action, number in tally(outcome.changes).items())
     heading = f"{outcome.source}: {state}" + (f" at {revision}" if revision else "") + (f": {counts}" if counts else "")
     say(heading + (" (dry run)" if dry_run else ""), "bold red" if outcome.error else "bold green")

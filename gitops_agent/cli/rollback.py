@@ -50,13 +50,9 @@ def _previous(obj: Obj, ledger: Ledger) -> Obj:
         digest: ledger.snapshot(digest) for digest in {each["snapshot"] for each in history.good_entries(entries)}
     }
     same = {digest for digest, each in stored.items() if each and live and each.release == live.release}
-    entries = [
-        each | {"snapshot": ledger.snapshot_digest} if each.get("snapshot") in same else each for each in entries
-    ]
-    if (entry := history.previous(entries, ledger.snapshot_digest)) is None:
+    if (entry := history.previous(entries, ledger.snapshot_digest, same)) is None:
         raise _refusal(f"{SourceId.of(obj)} has no earlier render to go back to; {_see_history(obj)}")
-    original: Obj = obj["status"]["history"][entries.index(entry)]
-    return original
+    return entry
 
 
 def _named(obj: Obj, text: str) -> Obj:

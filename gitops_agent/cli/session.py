@@ -101,6 +101,12 @@ class Session:
             return {source for source in among if self.flags.namespace in (None, source.namespace)}
         return {self._find(name, among, exact) for name in names}
 
+    def none_found(self, selector: Selector | None = None) -> str:
+        where = f" in the namespace {self.flags.namespace}" if self.flags.namespace else ""
+        if str(selector or ""):
+            return f"No Source{where} has the labels {selector}"
+        return f"There are no Sources{where}. Add one with: agent sync --once -f FILE"
+
     def one(self, name: str, *, exact: bool = False) -> tuple[Obj, dict[SourceId, Obj]]:
         """The Source of that name, and all of them."""
         stored = self.stored_sources()

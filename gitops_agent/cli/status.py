@@ -26,7 +26,7 @@ def show_status(session: Session, name: str | None, output: Output, *, everythin
         for line in one_source(summaries[0], screen_to_fit(everything)) if name else overview(summaries):
             say(*line)
     else:
-        say("There are no Sources. Add one with: agent sync --once -f FILE", stderr=True)
+        say(session.none_found(), stderr=True)
     return 0
 
 

@@ -49,7 +49,7 @@ def summary(source: SourceId, sources: graph.Sources) -> Obj:
         "follows": _follows(origin, dig(obj, "spec", origin, default={})),
         "interval": dig(obj, "spec", "interval", default="1m"),
         "parent": parent and parent._asdict(),
-        "state": status.get("state", ""),
+        "state": "Deleting" if obj["metadata"].get("deletionTimestamp") else status.get("state", ""),
         "revision": status.get("lastAppliedRevision", ""),
         "attemptedRevision": status.get("lastAttemptedRevision", ""),
         "message": message,

@@ -22,7 +22,7 @@ _FEWEST_LINES, _MOST_LINES = 23, 39
 _STEPS_SHOWN, _CAUSE_LINES = 3, 3
 _STYLES = {"Ready": "green", "Error": "red", "healthy": "", "waiting": "yellow", "failed": "red", "missing": "red"}
 # The Ready condition's message need not tell of these.
-_NOT_IN_READY = (Reason.ROLLED_BACK, Reason.DRIFT_DETECTED)
+_NOT_IN_READY = (Reason.ROLLED_BACK, Reason.DRIFT_DETECTED, Reason.DELETING)
 _AGENTS = {
     "running": "running",
     "none": "none is running in {}, so only `agent sync --once` syncs it",

@@ -14,9 +14,11 @@ from gitops_agent.cluster.agents import selecting
 from gitops_agent.cluster.lease import Lease
 from gitops_agent.cluster.sources import crd_installed, install_crd, save_data, save_source
 from gitops_agent.model.changes import Outcome
+from gitops_agent.model.errors import PermanentError, Reason
 from gitops_agent.model.objects import Obj, annotations, labels
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SourceId
+from gitops_agent.plan import graph
 from gitops_agent.reconcile.batch import sync_all
 from gitops_agent.reconcile.run import Run
 
@@ -35,11 +37,13 @@ def sync_once(
     if dry_run:
         run = session.preview(names, files, refresh=refresh)
         run.selected = {source for source in run.selected if selector.matches(labels(run.sources[source]))}
-        outcomes = run_syncs(run, workers)
+        going = _being_deleted(run.sources, run.selected, named=bool(names or files))
+        run.selected -= going.keys()
+        outcomes = sorted([*going.values(), *run_syncs(run, workers)], key=lambda outcome: outcome.source)
     else:
         outcomes = _sync(session, names, files, selector, workers, refresh)
     if not outcomes:
-        say("There are no Sources to sync. Add one with: agent sync --once -f FILE", stderr=True)
+        say(session.none_found(selector), stderr=True)
     return report(outcomes, output, dry_run=dry_run)
 
 
@@ -68,6 +72,8 @@ def _sync(
             if left is None:
                 wanted = chosen if files else session.select(names, sources)
                 left = {source for source in wanted if selector.matches(labels(sources[source]))}
+                outcomes |= _being_deleted(sources, left, named=bool(names or files))
+                left -= outcomes.keys()
             left &= sources.keys()
             if lease and (ours := {source for source in left if not selecting(sources[source], shards)}):
                 outcomes |= _sync_here(session.run(sources, ours), lease, shards, workers, refresh)
@@ -76,6 +82,19 @@ def _sync(
             reported, left = ask_agents(session, [sources[source] for source in left], asked, refresh=refresh)
             outcomes |= reported
     return [outcomes[source] for source in sorted(outcomes)]
+
+
+def _being_deleted(sources: graph.Sources, wanted: set[SourceId], *, named: bool) -> dict[SourceId, Outcome]:
+    """To sync one would suggest that its objects stay, when the next agent that starts deletes them."""
+    going = {}
+    for source in (each for each in wanted if sources[each]["metadata"].get("deletionTimestamp")):
+        message = (
+            f"Not synced, as it is being deleted, and a running agent deletes its objects. `agent delete {source}` "
+            "does that now. To keep them, add --orphan, and then create the Source again"
+        )
+        error, notices = (PermanentError(Reason.DELETING, message), ()) if named else (None, (message,))
+        going[source] = Outcome(source, message=message, error=error, notices=notices, standing="Deleting")
+    return going
 
 
 def _save(

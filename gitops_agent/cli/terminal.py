@@ -1,5 +1,6 @@
 """Results go to standard output, and all else to standard error. Text is redacted, and never read as markup."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from gitops_agent.model.errors import UsageError
 from gitops_agent.system.redaction import redact
 
 if TYPE_CHECKING:
@@ -27,7 +29,8 @@ def console(*, stderr: bool = False) -> "Console":
 def say(text: str = "", style: str = "", *, stderr: bool = False, keep_queries: bool = False) -> None:
     stream, text = sys.stderr if stderr else sys.stdout, redact(text, keep_queries=keep_queries)
     if stream.isatty():
-        console(stderr=stderr).print(text, style=style or None, soft_wrap=True)
+        with writing(stderr=stderr):
+            console(stderr=stderr).print(text, style=style or None, soft_wrap=True)
     else:
         write(f"{text}\n", stderr=stderr)
 
@@ -35,9 +38,25 @@ def say(text: str = "", style: str = "", *, stderr: bool = False, keep_queries: 
 def write(text: str, *, stderr: bool = False) -> None:
     """As it is, and in UTF-8 whatever the locale."""
     stream = sys.stderr if stderr else sys.stdout
-    stream.flush()
-    stream.buffer.write(text.encode(errors="replace"))
-    stream.buffer.flush()
+    with writing(stderr=stderr):
+        stream.flush()
+        stream.buffer.write(text.encode(errors="replace"))
+        stream.buffer.flush()
+
+
+@contextmanager
+def writing(*, stderr: bool = False) -> Iterator[None]:
+    """A sync goes on when nobody reads its progress. Results that cannot be written are a failure."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123 (no real path)
+            os.dup2(nowhere.fileno(), (sys.stderr if stderr else sys.stdout).fileno())
+        if stderr:
+            return
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise UsageError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def complain(message: str) -> None:

@@ -31,7 +31,7 @@ def show_tree(session: Session, output: Output) -> int:
         for line, style in _draw(root, None, "", below, stored, drawn) if root not in drawn else ():
             say(line, style)
     if not sources:
-        say("There are no Sources. Add one with: agent sync --once -f FILE", stderr=True)
+        say(session.none_found(), stderr=True)
     return 0
 
 

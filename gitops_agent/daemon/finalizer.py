@@ -15,6 +15,7 @@ from gitops_agent.model.markers import DELETE_OPTIONS, FINALIZER
 from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, annotations, dig
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
+from gitops_agent.plan.rejections import is_locked_out
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.leaving import goes_with_other_tool
 from gitops_agent.reconcile.run import Run
@@ -57,7 +58,7 @@ def finalize(run: Run, obj: Obj, control: Control, agent_namespace: str, earlier
         return None
     if outcome.error and outcome.error.reason is Reason.INTERRUPTED:
         return outcome
-    hopeless = outcome.error and (outcome.error.reason in _CANNOT_MEND or _is_locked_out(outcome))
+    hopeless = outcome.error and (outcome.error.reason in _CANNOT_MEND or is_locked_out(outcome.message))
     if hopeless or age > 2 * patience:
         _orphan(run, obj, outcome.message)
         return None
@@ -100,8 +101,3 @@ def _dependent_goes_first(run: Run, source: SourceId, age: float) -> bool:
     ]
     going = (meta.get("deletionTimestamp") and FINALIZER in meta.get("finalizers", []) for meta in dependents)
     return bool(dependents) and (age < _DEPENDENTS_GRACE or any(going))
-
-
-def _is_locked_out(outcome: Outcome) -> bool:
-    """Its account or its credentials have been taken away."""
-    return " is forbidden: User " in outcome.message or "does not accept these credentials" in outcome.message

@@ -22,6 +22,7 @@ _META_FIELDS = (
     *("generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"),
     *("generateName", "selfLink"),
 )
+_DURATIONS = ("interval", "timeout", "duration", "caDuration", "overlap")
 _EXPECTED = {
     "string_type": "must be text",
     "bool_type": "must be true or false, without quotes",
@@ -68,6 +69,8 @@ def _describe(detail: ErrorDetails) -> str:
     where = "spec" + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
     if kind == "extra_forbidden":
         return f"{where}: {_unknown(str(path[-1]), _fields_at(path[:-1]))}"
+    if kind == "string_type" and path[-1:] and path[-1] in _DURATIONS and "vars" not in path:
+        return f"{where} must be a duration with a unit, such as 30s, 5m or 1h30m"
     if kind == "string_type" and isinstance(detail["input"], int | float):
         return f"{where} must be text, and YAML reads this as a number or a boolean: put it in quotes"
     if kind in _EXPECTED:

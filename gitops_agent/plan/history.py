@@ -1,6 +1,6 @@
 """`status.history`: what is added to it, what is kept, and which entry a rollback goes to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gitops_agent.model.changes import WRITES, Outcome, tally
 from gitops_agent.model.errors import Reason
@@ -42,8 +42,26 @@ def was_applied_whole(status: Obj, snapshot: str) -> bool:
     return status.get("state") == "Ready" or any(entry["snapshot"] == snapshot for entry in good)
 
 
-def previous(history: Sequence[Obj], current_snapshot: str) -> Obj | None:
-    """Where `agent rollback` goes. After a rollback that is further back, and never forth to the bad revision."""
+def is_restorable(entry: Obj, history: Sequence[Obj], stored: Collection[str]) -> bool:
+    """Whether a rollback to the entry's revision can reach the entry's render."""
+    return entry.get("snapshot") in stored and is_vouched(history, entry["snapshot"], entry["revision"])
+
+
+def is_vouched(history: Sequence[Obj], snapshot: str, revision: str) -> bool:
+    return any((entry["snapshot"], entry["revision"]) == (snapshot, revision) for entry in good_entries(history))
+
+
+def previous(history: Sequence[Obj], current_snapshot: str, alike: Collection[str] = ()) -> Obj | None:
+    """Where `agent rollback` goes. After a rollback that is further back, and never forth to the bad revision.
+
+    The snapshots that are `alike` count as the current one.
+    """
+    merged = [each | {"snapshot": current_snapshot} if each.get("snapshot") in alike else each for each in history]
+    found = _previous(merged, current_snapshot)
+    return found and history[merged.index(found)]
+
+
+def _previous(history: Sequence[Obj], current_snapshot: str) -> Obj | None:
     good, newest = good_entries(history), history[0] if history else {}
     if newest.get("outcome") == "RolledBack":
         synced = [(entry["outcome"], entry["snapshot"]) == ("Succeeded", current_snapshot) for entry in good]

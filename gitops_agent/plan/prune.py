@@ -1,7 +1,7 @@
 """What becomes of the objects that a Source applied and no longer renders. Each guard is a rule with its reason."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gitops_agent.model.apply_spec import ApplySpec
@@ -13,6 +13,8 @@ from gitops_agent.model.source import SourceId
 
 GUARDED = frozenset((NAMESPACE, CRD, GroupKind("", "PersistentVolumeClaim"), GroupKind("", "PersistentVolume")))
 _MANY = 10
+_MAY_HAVE_MOVED = "it may have moved to Source "
+_UNTIL_DELETED = f"{PRUNE}: on-delete"
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,33 @@ def judge_leftovers(leftovers: Sequence[Leftover], at: Situation, occupant: Occu
     return [_spare_occupied(verdict, at, going, occupant) for verdict in verdicts]
 
 
+def marker_to_remember(markers: Markers) -> str:
+    """For a manifest that is skipped, so that its markers never reach the live object."""
+    ignored = f"{APPLY}: ignore" if markers.apply == "ignore" else ""
+    return markers.keep or ignored or (_UNTIL_DELETED if markers.prune == "on-delete" else "")
+
+
+def with_protection(markers: Markers, remembered: str, *, target: bool, itself: bool, predates: bool) -> Markers:
+    """The live object's markers, and what else keeps it.
+
+    It may be the `target` namespace that the Source creates, the Source `itself`, or, in a rollback, something that
+    `predates` the Source.
+    """
+    if remembered == _UNTIL_DELETED:
+        markers, remembered = replace(markers, prune="on-delete"), ""
+    keepers = {
+        "spec.createNamespace": target,
+        "being this Source itself": itself,
+        "the rollback, since it was there before this Source rendered it": predates,
+    }
+    return replace(markers, keep=markers.keep or remembered or next(filter(keepers.get, keepers), ""))
+
+
+def hold_from_status(reason: str) -> Hold:
+    """For when the record is lost. The status keeps only a hold's words."""
+    return Hold("", 0, reason, lasting=not reason.startswith(_MAY_HAVE_MOVED))
+
+
 def reason_to_stay(item: Leftover, at: Situation) -> str:
     return next(_reasons_to_stay(item, at), "")
 
@@ -114,7 +143,7 @@ def _delete_or_hold(item: Leftover, at: Situation, fresh: int) -> Verdict:
         if at.spec.prune_guard and fresh > _MANY and fresh * 2 > at.size:
             return _held(item, at, f"one sync would delete {fresh} of {max(at.size, fresh)} objects", lasting=True)
     if item.possible_heirs:
-        reason = f"it may have moved to Source {item.possible_heirs[0]}, which changed and cannot be rendered"
+        reason = f"{_MAY_HAVE_MOVED}{item.possible_heirs[0]}, which changed and cannot be rendered"
         return _held(item, at, reason, lasting=False)
     return Verdict(item, Action.DELETED)
 

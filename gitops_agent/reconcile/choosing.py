@@ -8,11 +8,7 @@ from gitops_agent.plan.health_checks import compile_checks
 from gitops_agent.reconcile.dependencies import refuse_cycle, require_dependencies
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.rendering import concealed, current_render
-from gitops_agent.reconcile.rollback import (
-    begin_requested,
-    earlier_snapshot,
-    resume_or_stay,
-)
+from gitops_agent.reconcile.rollback import begin_requested, earlier_snapshot, resume_or_stay
 from gitops_agent.reconcile.status import Status
 
 _DISCOVERY_AGE = 60

@@ -12,6 +12,7 @@ from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.source import Owner, Source, SourceId
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
+from gitops_agent.plan.evidence import BELONGS_TO_SOURCE
 from gitops_agent.plan.health import condition
 from gitops_agent.plan.plans import Move
 from gitops_agent.reconcile.claim import HOLDS_NOTHING, Claim, claim_of, version_of
@@ -22,7 +23,7 @@ from gitops_agent.system.search import mentioned
 
 def objection(job: Job, ref: Ref, owner: Owner) -> str:
     """Why the Source may not take `ref` from `owner`; nothing if the owner has gone, or has let go of it."""
-    both = f"it belongs to Source {owner}, and Source {job.source.owner} renders it too"
+    both = f"{BELONGS_TO_SOURCE} {owner}, and Source {job.source.owner} renders it too"
     if owner.hub != job.source.hub:
         return f"{both}; the owner is another agent's, so remove it there first"
     try:

@@ -176,7 +176,7 @@ class Hooks:
             if rejections.is_invalid(error):
                 raise _HookFailed(event, hook, rejections.explain(error, ref)) from None
             raise TemporaryError(
-                Reason.HOOK_FAILED, f"cannot run the {event} hook {hook.item}: {error.message}"
+                Reason.HOOK_FAILED, f"cannot run the {event} hook {hook.item}: {rejections.explain(error, ref)}"
             ) from None
         if ref.group_kind == CRD:
             wait_served(job, [hook.item])

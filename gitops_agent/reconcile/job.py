@@ -1,10 +1,9 @@
 """One sync of one Source: what its steps share, and the ways in which they work, wait and report."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.model.changes import Change
@@ -20,6 +19,7 @@ from gitops_agent.reconcile.control import Control, Superseded
 from gitops_agent.reconcile.ledger import Ledger
 from gitops_agent.reconcile.plugin_cluster import with_plugins
 from gitops_agent.reconcile.run import Run
+from gitops_agent.system.concurrently import map_concurrently
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -114,35 +114,7 @@ class Job:
             raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Do requests concurrently, on threads of this sync's own, so that a slow server holds up no other.
-
-        Nothing is still under way when this returns or raises.
-        """
-        numbered = list(enumerate(items))
-        results: list[Any] = [None] * len(numbered)
-        errors: list[Exception] = []
-        remaining = iter(numbered)
-
-        def drain() -> None:
-            for index, item in remaining:
-                if errors:
-                    return
-                try:
-                    results[index] = work(item)
-                except Exception as error:
-                    errors.append(error)
-
-        helpers = [
-            threading.Thread(target=drain, daemon=True) for _ in range(min(len(numbered), _REQUESTS_AT_ONCE) - 1)
-        ]
-        for helper in helpers:
-            helper.start()
-        drain()
-        for helper in helpers:
-            helper.join()
-        if errors:
-            raise errors[0]
-        return results
+        return map_concurrently(work, items, _REQUESTS_AT_ONCE)
 
     def polls(self, seconds: float, *, yielding: bool = False) -> Iterator[None]:
         """Yields at once, then after growing pauses, and a last time when `seconds` are up.

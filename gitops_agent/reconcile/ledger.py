@@ -13,11 +13,10 @@ from gitops_agent.model.source import Source
 from gitops_agent.plan.conditions import held_in
 from gitops_agent.plan.history import was_applied_whole
 from gitops_agent.plan.inheritance import FoundRelease
+from gitops_agent.plan.prune import hold_from_status
 
 _RECORD = "record"
 _SNAPSHOTS_KEPT = 5
-# The status keeps only the words of a hold, and these are the ones of a hold that needs no approval.
-_ENDS_BY_ITSELF = "it may have moved to Source "
 
 
 class Ledger:
@@ -120,8 +119,7 @@ class Ledger:
         record = self.record
         record.entries = {ref: Entry(entry.digest) for ref, entry in record.entries.items()}
         for held in held_in(self._status):
-            lasting = not held.note.startswith(_ENDS_BY_ITSELF)
-            record.holds.setdefault(held.ref, Hold("", 0, held.note, lasting=lasting))
+            record.holds.setdefault(held.ref, hold_from_status(held.note))
 
 
 def _item(digest: str) -> str:

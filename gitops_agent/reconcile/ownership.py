@@ -3,6 +3,7 @@
 from gitops_agent.model.markers import OWNER_NAME
 from gitops_agent.model.objects import Ref
 from gitops_agent.model.source import Owner
+from gitops_agent.plan.evidence import BELONGS_TO_SOURCE
 from gitops_agent.reconcile.claims import objection
 from gitops_agent.reconcile.job import Job
 
@@ -17,5 +18,5 @@ def reason_not_to_take(job: Job, ref: Ref, owner: Owner) -> str:
         name = f"{owner.source.namespace}/{owner.source.name.removesuffix(PROGRAM_SUFFIX)}"
         return f"it belongs to the ObjectSet {name} of a Python program, whose delete(orphan=True) would let go of it"
     if job.source.hub == PROGRAM_HUB:
-        return f"it belongs to Source {owner}; take it out of that Source, and remove its label {OWNER_NAME}"
+        return f"{BELONGS_TO_SOURCE} {owner}; take it out of that Source, and remove its label {OWNER_NAME}"
     return objection(job, ref, owner)

@@ -15,10 +15,7 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.pruning import prune
 from gitops_agent.reconcile.rendering import concealed
 from gitops_agent.reconcile.rivals import spare_contested
-from gitops_agent.reconcile.rollback import (
-    begin_automatic,
-    earlier_snapshot,
-)
+from gitops_agent.reconcile.rollback import begin_automatic, earlier_snapshot
 from gitops_agent.reconcile.run import Run
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.sync_plan import plan_sync, write_ahead

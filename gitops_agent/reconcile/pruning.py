@@ -5,10 +5,18 @@ from dataclasses import replace
 
 from gitops_agent.cluster.sources import source_ref
 from gitops_agent.model.changes import Action, Change
-from gitops_agent.model.markers import APPLY, PRUNE, read_markers
+from gitops_agent.model.markers import read_markers
 from gitops_agent.model.objects import NAMESPACE, Obj, Ref
 from gitops_agent.plan.intent import Intent
-from gitops_agent.plan.prune import Leftover, Situation, Verdict, judge_leftovers, reason_to_stay
+from gitops_agent.plan.prune import (
+    Leftover,
+    Situation,
+    Verdict,
+    judge_leftovers,
+    marker_to_remember,
+    reason_to_stay,
+    with_protection,
+)
 from gitops_agent.reconcile.children import objects_below
 from gitops_agent.reconcile.claims import find_heirs
 from gitops_agent.reconcile.deleting import TearDown, delete_all
@@ -16,8 +24,6 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.occupants import occupant_finder
 from gitops_agent.reconcile.rollback import is_going_back
 from gitops_agent.reconcile.survey import Survey
-
-_UNTIL_DELETED = f"{PRUNE}: on-delete"
 
 
 def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
@@ -30,9 +36,7 @@ def note_rendered(job: Job, intents: Sequence[Intent]) -> None:
         record.holds.pop(ref, None)
         record.heirs.pop(ref, None)
         record.kept.pop(ref, None)
-        markers = intent.item.markers
-        marker = markers.keep or (f"{APPLY}: ignore" if markers.apply == "ignore" else "")
-        marker = marker or (_UNTIL_DELETED if markers.prune == "on-delete" else "")
+        marker = marker_to_remember(intent.item.markers)
         if marker and ref in record.entries and intent.action is Action.SKIPPED:
             record.kept[ref] = marker
 
@@ -75,21 +79,17 @@ def plan_prune(
 
 
 def as_leftover(job: Job, live: Obj) -> Leftover:
-    ref, markers = Ref.of(live), read_markers(live, job.spec.selectors)
-    remembered = job.ledger.record.kept.get(ref, "")
-    if remembered == _UNTIL_DELETED:
-        markers, remembered = replace(markers, prune="on-delete"), ""
-    keep = markers.keep or remembered
-    if job.spec.create_namespace and ref == Ref(*NAMESPACE, "", job.source.target_namespace):
-        keep = keep or "spec.createNamespace"
-    if ref == source_ref(job.source.id) and job.is_child(ref):
-        keep = keep or "being this Source itself"
+    ref, meta, record = Ref.of(live), live["metadata"], job.ledger.record
     if job.rollback and job.ledger.lost:
-        job.ledger.record.adopted.add(ref)  # Nothing says any more that it was not.
-    if ref in job.ledger.record.adopted and is_going_back(job):
-        keep = keep or "the rollback, since it was there before this Source rendered it"
-    meta = live["metadata"]
-    return Leftover(ref, meta["uid"], replace(markers, keep=keep), terminating=bool(meta.get("deletionTimestamp")))
+        record.adopted.add(ref)  # Nothing says any more that it was not.
+    markers = with_protection(
+        read_markers(live, job.spec.selectors),
+        record.kept.get(ref, ""),
+        target=job.spec.create_namespace and ref == Ref(*NAMESPACE, "", job.source.target_namespace),
+        itself=ref == source_ref(job.source.id) and job.is_child(ref),
+        predates=ref in record.adopted and is_going_back(job),
+    )
+    return Leftover(ref, meta["uid"], markers, terminating=bool(meta.get("deletionTimestamp")))
 
 
 def carry_out_verdicts(

@@ -1,4 +1,4 @@
-"""Decides when a Source goes back to an earlier snapshot, and for how long it stays there."""
+"""Takes a Source back to an earlier snapshot, and keeps it there. The rules are in `plan.rollback`."""
 
 import contextlib
 import hashlib
@@ -7,18 +7,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from gitops_agent.fetch.fetcher import pinned
-from gitops_agent.model.changes import Action, tally
-from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError
-from gitops_agent.model.objects import JOB, dig
+from gitops_agent.model.changes import tally
+from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
+from gitops_agent.model.objects import dig
 from gitops_agent.model.requests import open_rollback_request
 from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.validation import parse_source
 from gitops_agent.plan import graph
 from gitops_agent.plan.conditions import shorten, stamp
-from gitops_agent.plan.history import good_entries
+from gitops_agent.plan.history import good_entries, is_vouched
 from gitops_agent.plan.intent import Intent
-from gitops_agent.plan.rejections import is_immutable
+from gitops_agent.plan.rollback import leaves_a_bad_render, past_obstacle, still_holds
 from gitops_agent.reconcile.job import Job
 from gitops_agent.system.redaction import redact
 
@@ -49,10 +49,9 @@ def begin_automatic(job: Job, error: AgentError) -> bool:
     good = good_entries(dig(job.source.obj, "status", "history", default=[]))
     if not (job.spec.rollback and good and job.inputs) or job.rollback or job.run.preview:
         return False
-    # A revision that cannot be applied may have cut short the wait for the one before it.
-    at_fault = error.reason in REVISION_FAULTS if job.applied_snapshot else error.permanent
-    stranded = job.applied_snapshot or not job.ledger.record.release.finished
-    live = job.ledger.trusted_snapshot() if at_fault and stranded else None
+    began, finished = bool(job.applied_snapshot), job.ledger.record.release.finished
+    stranded = leaves_a_bad_render(error, began_applying=began, last_finished=finished)
+    live = job.ledger.trusted_snapshot() if stranded else None
     if live is None or job.ledger.snapshot_digest == good[0]["snapshot"]:
         return False
     try:
@@ -62,8 +61,12 @@ def begin_automatic(job: Job, error: AgentError) -> bool:
         error.message += f"; it is not rolled back: {obstacle.message}"
         return False
     rollback = Rollback(
-        *(good[0]["snapshot"], good[0]["revision"], job.revision, sorted({job.inputs, live.inputs})),
-        *(_settings(job), _now()),
+        snapshot=good[0]["snapshot"],
+        revision=good[0]["revision"],
+        bad_revision=job.revision,
+        bad_inputs=sorted({job.inputs, live.inputs}),
+        settings=_settings(job),
+        time=_now(),
         reason=error.reason,
         cause=shorten(redact(error.message), 1000),
         changes=tally(job.changes.values()),
@@ -89,9 +92,7 @@ def resume_or_stay(job: Job, revision: str, inputs: str) -> None:
     if rollback.unresolved and revision != "local":
         found = [] if not same_spec else [inputs] if revision == rollback.bad_revision else _inputs_at(job, rollback)
         rollback = replace(rollback, bad_inputs=[*rollback.bad_inputs, *found], unresolved=False)
-    # A setting such as `force` or `timeout` may cure a failure. A person's decision stands whatever they are.
-    stays = inputs in rollback.bad_inputs and (same_spec or not rollback.automatic) and not job.refresh
-    stays &= not rollback.any_commit or revision == rollback.bad_revision
+    stays = still_holds(rollback, revision, inputs, same_spec=same_spec) and not job.refresh
     # It stays on record until another render is applied: the next commit may be reverted before that.
     job.rollback, record.rollback = rollback if stays else None, rollback
 
@@ -102,21 +103,7 @@ def earlier_snapshot(job: Job) -> Snapshot:
 
 
 def without_obstacles(job: Job, intents: Sequence[Intent]) -> list[Intent]:
-    """One object that cannot go back must not keep the others from it."""
-
-    def obstacle(intent: Intent) -> str:
-        if (
-            intent.failed
-            and intent.reason is Reason.OWNERSHIP_CONFLICT
-            and intent.note.startswith("it belongs to Source")
-        ):
-            return "another Source has it now"
-        replaced = intent.item.ref.group_kind == JOB and intent.refusal and is_immutable(intent.refusal)
-        return "a Job cannot be changed back" if replaced else ""
-
-    return [
-        Intent(each.item, Action.SKIPPED, why) if job.rollback and (why := obstacle(each)) else each for each in intents
-    ]
+    return [past_obstacle(each) if job.rollback else each for each in intents]
 
 
 def is_going_back(job: Job) -> bool:
@@ -137,8 +124,7 @@ def failure_of(rollback: Rollback, error: AgentError) -> AgentError:
 
 def _stored(job: Job, digest: str, revision: str) -> Snapshot:
     """Only a snapshot that the status vouches for, as for any other."""
-    good = good_entries(dig(job.source.obj, "status", "history", default=[]))
-    vouched = any((entry["snapshot"], entry["revision"]) == (digest, revision) for entry in good)
+    vouched = is_vouched(dig(job.source.obj, "status", "history", default=[]), digest, revision)
     if (snapshot := job.ledger.snapshot(digest) if vouched else None) is None:
         problem = "is no longer stored" if vouched else "is not in the Source's history"
         advice = "Commit a fix, or try the newest revision with `agent sync --once --refresh`"

@@ -18,9 +18,7 @@ from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.planning import plan_apply
 from gitops_agent.reconcile.pruning import note_rendered
 from gitops_agent.reconcile.rivals import refuse_rivals
-from gitops_agent.reconcile.rollback import (
-    without_obstacles,
-)
+from gitops_agent.reconcile.rollback import without_obstacles
 from gitops_agent.reconcile.status import Status
 from gitops_agent.reconcile.survey import Survey, take_survey
 

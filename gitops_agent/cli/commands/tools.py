@@ -1,6 +1,5 @@
 """The commands that need no cluster."""
 
-import sys
 from typing import Annotated
 
 from typer import Argument
@@ -21,10 +20,11 @@ def sandbox(machine: MachineFlags) -> int:
 
 def crd() -> int:
     """Print the Source CustomResourceDefinition."""
+    from gitops_agent.cli.terminal import write
     from gitops_agent.model.crd import source_crd
     from gitops_agent.model.yaml_writer import dump
 
-    sys.stdout.write(dump(source_crd()))
+    write(dump(source_crd()))
     return 0
 
 
