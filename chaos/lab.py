@@ -63,6 +63,7 @@ class Lab:
         stack.callback((stopped := threading.Event()).set)
         threading.Thread(target=self._read_arguments, args=(stopped,), daemon=True).start()
         self._populate()
+        self._placed = time.monotonic()
 
     def note(self, text: str) -> None:
         clock = f"{time.strftime('%H:%M:%S', time.gmtime())} {time.monotonic() - self._began:6.1f}s"
@@ -93,7 +94,13 @@ class Lab:
 
     def replay(self) -> Replay:
         sightings = self.witness.sightings.copy()
-        truth = Truth(self.stream.history.copy(), self.origins.steps, self.stream.deleted_by_hand, self.records_spoiled)
+        truth = Truth(
+            self.stream.history.copy(),
+            self.origins.steps,
+            self.stream.deleted_by_hand,
+            self.records_spoiled,
+            self._placed,
+        )
         return Replay(truth, sightings, self.witness.gaps)
 
     def verdict(self) -> Json:
@@ -130,15 +137,18 @@ class Lab:
                 self.api.call("POST", path("Source"), source(folder, folder, self._at))
         self.converge()
         time.sleep(1)  # A copy is told from its original by being younger, and times are in whole seconds.
-        self.api.call("POST", path("ConfigMap"), manifest("v1", "ConfigMap", "bystander"))
         for folder in model.FOLDERS:
             original = self.api.call("GET", path("ConfigMap", f"{folder}-configmap")) or {}
             for suffix, keys in (("labels", ["labels"]), ("copy", ["labels", "managedFields"])):
                 self._copy(original, f"bystander-{folder}-{suffix}", keys)
+        self.api.call("POST", path("ConfigMap"), manifest("v1", "ConfigMap", "bystander"))
+        wait_for(lambda: ("ConfigMap", "bystander") in self.witness.live, 30)  # So the others have been seen too.
 
     def _copy(self, original: Json, name: str, keys: Sequence[str]) -> None:
-        meta = {"name": name, **{key: original["metadata"][key] for key in keys}}
-        self.api.call("POST", path("ConfigMap"), original | {"metadata": meta})
+        """A creation drops `managedFields`, so backup tools patch them in."""
+        meta = {key: original["metadata"][key] for key in keys}
+        self.api.call("POST", path("ConfigMap"), original | {"metadata": {"name": name, **meta}})
+        self.api.call("PATCH", path("ConfigMap", name), {"metadata": meta})
 
     def _read_arguments(self, stopped: threading.Event) -> None:
         while not stopped.wait(0.1):

@@ -18,6 +18,7 @@ class Truth:
     deleted_by_hand: Collection[str]
     records_spoiled: Collection[tuple[str, float]] = ()
     """Whose, and when."""
+    bystanders_placed: float = 0
 
 
 class Replay:
@@ -53,7 +54,7 @@ class Replay:
                 yield from self._claim(seen)
         elif seen.value != BY_HAND:
             self._written[seen.name] = seen
-        if before and seen.name.startswith("bystander"):
+        if before and seen.name.startswith("bystander") and seen.time > self._truth.bystanders_placed:
             yield f"the bystander {seen.name} was changed"
         if before and seen.name.endswith("-password") and before.value != seen.value:
             upgraded = before.facts != seen.facts and "lookup" not in seen.name

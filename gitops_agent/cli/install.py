@@ -27,7 +27,7 @@ def _name_flag(help: str) -> Any:
 
 
 def _source_flag(help: str, default: str | bool = False) -> Any:
-    return Option(help=help, show_default=default)
+    return Option(help=help, show_default=default, metavar="TEXT")
 
 
 _Namespace = Annotated[

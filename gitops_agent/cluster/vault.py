@@ -69,6 +69,10 @@ class Vault:
                 if labels(secret).get(_ITEM) == item and annotations(secret).get(_DIGEST) != digest:
                     self._delete(secret)
 
+    def items(self) -> dict[str, str]:
+        """When each was first stored."""
+        return {labels(each).get(_ITEM, ""): each["metadata"]["creationTimestamp"] for each in self._secrets()}
+
     def keep_only(self, items: Collection[str]) -> None:
         for secret in self._secrets():
             if labels(secret).get(_ITEM) not in items:

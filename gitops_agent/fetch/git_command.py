@@ -119,7 +119,12 @@ class GitCommand:
         if _REFUSED.search(stderr):
             message = f"access to {self.remote} was refused ({said}); check the URL and the credentials"
             return TemporaryError(Reason.AUTHENTICATION_FAILED, message)
-        return TemporaryError(Reason.FETCH_FAILED, f"cannot fetch {self.remote}: {said}; check spec.git.url")
+        advice = "check spec.git.url"
+        if "No space left on device" in said and not said.startswith("remote"):
+            advice = "free space under --cache-dir, or lower --max-cache-size"
+        elif str(self.folder.parent) in said:
+            advice = "the cache was changed meanwhile, and the next attempt mends it"
+        return TemporaryError(Reason.FETCH_FAILED, f"cannot fetch {self.remote}: {said}; {advice}")
 
 
 class _Watch(threading.Thread):

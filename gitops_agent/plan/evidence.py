@@ -44,6 +44,12 @@ def is_original(obj: Obj) -> bool:
     return any(entry.get("time", "") >= created for entry in fieldsets.entries(obj) if is_ours(entry))
 
 
+def was_there_at(obj: Obj, time: str) -> bool:
+    """An apply that changed nothing has no time. It is how the agent takes back an object that was restored."""
+    untimed = any(not entry.get("time") for entry in fieldsets.entries(obj) if is_ours(entry))
+    return untimed or obj["metadata"]["creationTimestamp"] < time
+
+
 def fingerprint(live: Obj, *, owns_all: bool = True) -> str:
     """Changes when anyone edits or removes a field that the agent owns, and not on a status update.
 

@@ -11,11 +11,12 @@ from gitops_agent.model.report import REPORT
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import Source
 from gitops_agent.plan.conditions import held_in
-from gitops_agent.plan.history import was_applied_whole
+from gitops_agent.plan.history import good_entries, was_applied_whole
 from gitops_agent.plan.inheritance import FoundRelease
 from gitops_agent.plan.prune import hold_from_status
 
-_RECORD = "record"
+_RECORD, _SNAPSHOT = "record", "snapshot-"
+_STILL = "9999"  # Later than any timestamp.
 _SNAPSHOTS_KEPT = 5
 
 
@@ -96,6 +97,14 @@ class Ledger:
         digests = [self.snapshot_digest, *(self.record.snapshots if self.complete and not self.lost else ())]
         return filter(None, map(self.snapshot, filter(None, dict.fromkeys(digests))))
 
+    def snapshots_in_force(self) -> Iterator[tuple[str, Snapshot]]:
+        """Without asking the record: every stored snapshot, with a time at which it was the Source's render."""
+        last_whole = [entry["snapshot"] for entry in good_entries(self._status.get("history") or [])[:1]]
+        current = {_item(digest) for digest in (self.snapshot_digest, *last_whole)}
+        for item, time in self._vault.items().items():
+            if item.startswith(_SNAPSHOT) and (snapshot := Snapshot.decode(self._vault.read(item) or b"")):
+                yield _STILL if item in current else time, snapshot
+
     def note_success(self, size: int, path: str) -> None:
         self.record.size, self.record.path, self.record.healthy_snapshot = size, path, self.snapshot_digest
 
@@ -123,4 +132,4 @@ class Ledger:
 
 
 def _item(digest: str) -> str:
-    return f"snapshot-{digest[7:19]}"
+    return f"{_SNAPSHOT}{digest[7:19]}"

@@ -10,11 +10,13 @@ from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.markers import OWNER_HUB, labelled_owner, owner_labels
 from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
 from gitops_agent.model.record import Entry
-from gitops_agent.plan.evidence import is_original
+from gitops_agent.plan.desired import rendered_refs
+from gitops_agent.plan.evidence import is_original, was_there_at
 from gitops_agent.reconcile.job import Job
 
 _WORTH_A_LIST = 4
 _LIST_AT_MOST = 500
+_MOST_NOTICES = 5
 
 
 @dataclass
@@ -81,6 +83,7 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
         except ApiError as error:
             return error
 
+    doubtful: dict[Ref, Obj] = {}
     for kind, found in zip(places, job.each(look, places), strict=True):
         if isinstance(found, ApiError):
             if kind in recorded and not (isinstance(found, KindNotServed) and found.status == 404):
@@ -91,8 +94,23 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
             survey.seen[ref := Ref.of(live)] = live
             if job.owns(live) and (ref in ledger.record.entries or (not ledger.complete and is_original(live))):
                 survey.owned[ref] = live
-                ledger.record.entries.setdefault(ref, Entry())
+            elif job.owns(live) and not ledger.complete and ref not in rendered:
+                doubtful[ref] = live
+    survey.owned |= _restored(job, doubtful) if doubtful else {}
+    for ref in survey.owned:
+        ledger.record.entries.setdefault(ref, Entry())
     ledger.complete = True
+
+
+def _restored(job: Job, doubtful: dict[Ref, Obj]) -> dict[Ref, Obj]:
+    """An object that came back from a backup looks like a copy, but the Source has rendered or held it since."""
+    known = {ref for ref in doubtful if ref in job.ledger.record.holds}
+    for time, snapshot in job.ledger.snapshots_in_force():
+        named = rendered_refs(snapshot.render.manifests, job.source, job.cluster.catalog) & doubtful.keys()
+        known |= {ref for ref in named if was_there_at(doubtful[ref], time)}
+    for ref in sorted(doubtful.keys() - known)[:_MOST_NOTICES]:
+        job.notices.append(f"{ref} has this Source's labels, but may be a copy; with the record lost, it is left alone")
+    return {ref: doubtful[ref] for ref in known}
 
 
 def _look_for(job: Job, survey: Survey, refs: Collection[Ref]) -> None:

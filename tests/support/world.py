@@ -228,6 +228,14 @@ class World:
         placed = manifest | {"metadata": manifest["metadata"] | {"namespace": ref.namespace}}
         return self.cluster.create(placed, manager=manager)
 
+    def restore(self, backup, name):
+        """As a backup tool does. A creation drops `managedFields`, so they are patched in afterwards."""
+        meta = backup["metadata"]
+        self.create(backup | {"metadata": {"name": name, "labels": meta["labels"]}})
+        entries = [each | {"time": "2020-01-01T00:00:00Z"} for each in meta["managedFields"]]
+        restored = self.patch(f"{backup['kind']}/{name}", {"metadata": {"managedFields": entries}})
+        assert "gitops-agent" in {each["manager"] for each in restored["metadata"]["managedFields"]}
+
     def status(self, name="app"):
         return self.get(f"Source/{name}")["status"]
 

@@ -1,5 +1,3 @@
-import copy
-
 import pytest
 
 from gitops_agent.model.objects import GroupKind
@@ -21,9 +19,7 @@ def test_children_that_inherit_the_owner_labels_stay(world):
 
 def test_copies_stay_even_when_they_bring_managed_fields_or_take_a_pruned_name(world):
     world.deploy(o.config_map("original"), o.config_map("replaced"))
-    clone = copy.deepcopy(world.get("ConfigMap/original"))
-    clone["metadata"] = {key: clone["metadata"][key] for key in ("labels", "managedFields")} | {"name": "clone"}
-    world.create(clone)
+    world.restore(clone := world.get("ConfigMap/original"), "clone")
     world.kubectl("delete", "configmap", "replaced")
     world.create(o.config_map("replaced", labels=clone["metadata"]["labels"]))
     assert world.deploy(STAYS).news == {"ServiceAccount/stays": "created", "ConfigMap/original": "deleted"}
@@ -107,6 +103,23 @@ def test_a_lost_record_is_rebuilt_from_the_cluster(world):
     world.deploy(STAYS, o.service("old"))
     world.kubectl("delete", "secret", "-l", "gitops-agent.dev/state-of=app")
     assert world.deploy(STAYS).news == {"Service/old": "deleted"}
+
+
+def test_without_the_record_an_object_from_a_backup_is_told_from_a_copy_by_the_snapshots(world):
+    restored, rescued, recreated = (o.config_map(name) for name in ("restored", "rescued", "recreated"))
+    world.deploy(STAYS, restored, rescued, recreated)
+    backups = {name: world.get(f"ConfigMap/{name}") for name in ("restored", "rescued")}
+    world.kubectl("delete", "configmap", "recreated")
+    world.create(o.config_map("recreated", labels=backups["restored"]["metadata"]["labels"]))
+    world.deploy(STAYS, restored, recreated)
+    world.kubectl("delete", "configmap", "restored")
+    for name, backup in (*backups.items(), ("copy", backups["restored"])):
+        world.restore(backup, name)
+    world.kubectl("delete", "secret", "gitops-agent.app.record")
+
+    result = world.deploy(STAYS)
+    assert result.news == {"ConfigMap/restored": "deleted", "ConfigMap/recreated": "deleted"}
+    assert all(f"{name} has this Source's labels, but may be a copy" in result.err for name in ("rescued", "copy"))
 
 
 def test_a_kind_that_cannot_be_listed_is_unknown_not_absent(world):

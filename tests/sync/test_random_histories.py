@@ -1,6 +1,5 @@
 """Random commits, moves, hand edits and look-alikes over three Sources, against a model of what must be live."""
 
-import copy
 import random
 
 import pytest
@@ -69,11 +68,13 @@ class History:
 
     def copy_an_object(self):
         if name := self.pick(self.applied):
-            clone = copy.deepcopy(self.world.get(name))
-            kept = self.random.choice([("labels",), ("labels", "managedFields")])
-            short = f"copy{len(self.foreign)}"
-            clone["metadata"] = {key: clone["metadata"][key] for key in kept} | {"name": short}
-            self.foreign[f"{clone['kind']}/{short}"] = self.world.create(clone)["metadata"]["uid"]
+            original, short = self.world.get(name), f"copy{len(self.foreign)}"
+            if self.random.choice([False, True]):
+                self.world.restore(original, short)
+            else:
+                self.world.create(original | {"metadata": {"name": short, "labels": original["metadata"]["labels"]}})
+            clone = f"{original['kind']}/{short}"
+            self.foreign[clone] = self.world.uid(clone)
 
     def replace_a_leftover_with_a_look_alike(self):
         if name := self.pick(set(self.applied) - set(self.git)):
