@@ -1,4 +1,4 @@
-# Debian 13 or newer, or an image built on it. Debian 12's Python mismatches possessive regular expressions.
+# Debian 12 or newer, or an image built on it.
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS runtime
@@ -37,9 +37,8 @@ ENV PATH=/opt/agent/bin:/usr/local/bin:/usr/bin:/bin \
     GITOPS_AGENT_CACHE_DIR=/var/cache/gitops-agent \
     GITOPS_AGENT_NO_INSTALL=true
 USER 65532:65532
-# The build fails if Python is too old, or the agent would refuse one of its programs.
+# The build fails if the agent would refuse one of its programs.
 RUN python -c "\
-import sys; assert sys.version_info >= (3, 11, 5), 'BASE needs Python 3.11.5 or newer'; \
 from gitops_agent.system.toolbox import Toolbox; \
 [Toolbox(install=False).path(name) for name in ('helm', 'kustomize', 'sops', 'gpg', 'ssh', 'ssh-keygen')]"
 EXPOSE 8080

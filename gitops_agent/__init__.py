@@ -1,6 +1,6 @@
 """A GitOps pull agent for Kubernetes."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, since the command line imports this module too. `__init__.pyi` has their types.
 _EXPORTS = {

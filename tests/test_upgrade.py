@@ -22,6 +22,7 @@ from tests.support.released import arguments, source_fields
 from tests.support.world import TOOLBOX
 
 STORED = ROOT / "tests/model/stored"
+RELEASES = ["0.1.0", "0.2.0", "0.3.0"]
 
 
 def restore(world, version, monkeypatch):
@@ -78,8 +79,9 @@ def test_what_0_1_0_left_keeps_its_password_and_its_hold(world, monkeypatch):
     assert world.status()["lastAppliedRevision"] == before["Source/app"]["status"]["history"][-1]["revision"]
 
 
-def test_what_0_2_0_left_stays_rolled_back_and_keeps_its_translated_child(world, monkeypatch):
-    before = restore(world, "0.2.0", monkeypatch)
+@pytest.mark.parametrize("version", RELEASES[1:])
+def test_what_a_release_left_stays_rolled_back_and_keeps_its_translated_child(world, monkeypatch, version):
+    before = restore(world, version, monkeypatch)
     (record, snapshot), translating = stored(world, "app"), stored(world, "root")[1]
     assert record.rollback and snapshot.namespace == world.ns
     assert [each.obj["kind"] for each in translating.render.foreign] == ["Application"]
@@ -89,7 +91,7 @@ def test_what_0_2_0_left_stays_rolled_back_and_keeps_its_translated_child(world,
     assert (world.value("settings"), world.uid("Source/web")) == ("1", before["Source/web"]["metadata"]["uid"])
 
 
-@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("version", RELEASES)
 def test_every_released_command_flag_and_field_still_exists(version):
     released = json.loads((STORED / f"interface-{version}.json").read_text())
     for name, given in released["commands"].items():
@@ -97,8 +99,9 @@ def test_every_released_command_flag_and_field_still_exists(version):
     assert set(released["fields"]) <= source_fields().keys()
 
 
-def test_every_released_python_name_still_exists_and_takes_its_arguments():
-    released = json.loads((STORED / "interface-0.2.0.json").read_text())["python"]
+@pytest.mark.parametrize("version", RELEASES[1:])
+def test_every_released_python_name_still_exists_and_takes_its_arguments(version):
+    released = json.loads((STORED / f"interface-{version}.json").read_text())["python"]
     broken = [
         f"{module}:{each}" for module, names in released.items() for each in names.split() if breaks(module, each)
     ]
