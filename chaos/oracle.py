@@ -60,6 +60,9 @@ class Replay:
             upgraded = before.facts != seen.facts and "lookup" not in seen.name
             yield from () if upgraded else [f"the generated {seen.name} was replaced"]
 
+    def _in_gap(self, seen: Sighting) -> bool:
+        return any(seen.version in gap for gap in self._gaps)
+
     def _hook(self, seen: Sighting) -> Iterator[str]:
         """Only the record knows how far a release has come, so with that destroyed a hook may run again."""
         if seen.facts["succeeded"]:
@@ -85,7 +88,7 @@ class Replay:
 
     def _claim(self, source: Sighting) -> Iterator[str]:
         """The Source says that it has applied a revision whole."""
-        if any(source.version in gap for gap in self._gaps):
+        if self._in_gap(source):
             self.claims_in_gaps += 1
             return
         self.claims += 1
@@ -96,8 +99,9 @@ class Replay:
             return
         state = self._truth.history[step]
         password = self._written.get(f"{folder}-password")
-        if password and not self._gaps and (f"{folder}-hook", password.facts["release"]) not in self._succeeded:
-            yield f"{claim} its hook has not succeeded"
+        if password and (f"{folder}-hook", password.facts["release"]) not in self._succeeded:
+            # A gap hides a hook's success only if it also holds the next hook, and so the release between them.
+            yield from () if self._in_gap(password) else [f"{claim} its hook has not succeeded"]
         since = [later for later in self._truth.history[step:] if later.time <= source.time]
         renamed = any(later.sources[folder] != source.name for later in since[-1:])
         for name, item in state.of(folder).items():

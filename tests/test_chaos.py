@@ -57,6 +57,12 @@ def test_the_oracle_tells_right_from_wrong(changes, words):
     assert [words in violation for violation in found] == ([True] if words else [])
 
 
+@pytest.mark.parametrize(("gap", "violations"), [(range(1), 1), (range(1, 3), 0), (range(9, 20), 1)])
+def test_only_a_gap_around_the_release_excuses_an_unseen_hook(gap, violations):
+    sightings = [replace(seen, version=number) for number, seen in enumerate([HOOK, PASSWORD, ONE, CHART_CLAIM], 1)]
+    assert len(Replay(Truth(HISTORY, {"second": 1}, ()), sightings, [gap]).violations) == violations
+
+
 @pytest.mark.parametrize("before", [b"", b"a", b"ab"])
 def test_a_canary_is_found_in_base64_at_any_offset(before):
     assert leaks.find(base64.b64encode(before + b"canaryKey123"), "a log")
