@@ -15,7 +15,8 @@ from gitops_agent.cluster.lease import Lease
 from gitops_agent.cluster.sources import crd_installed, install_crd, save_data, save_source
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import PermanentError, Reason
-from gitops_agent.model.objects import Obj, annotations, labels
+from gitops_agent.model.markers import DELETE_OPTIONS, FINALIZER
+from gitops_agent.model.objects import Obj, annotations, dig, labels
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
@@ -88,13 +89,22 @@ def _being_deleted(sources: graph.Sources, wanted: set[SourceId], *, named: bool
     """To sync one would suggest that its objects stay, when the next agent that starts deletes them."""
     going = {}
     for source in (each for each in wanted if sources[each]["metadata"].get("deletionTimestamp")):
-        message = (
-            f"Not synced, as it is being deleted, and a running agent deletes its objects. `agent delete {source}` "
-            "does that now. To keep them, add --orphan, and then create the Source again"
-        )
+        message = f"Not synced, as it is being deleted{_what_deletion_awaits(source, sources[source])}"
         error, notices = (PermanentError(Reason.DELETING, message), ()) if named else (None, (message,))
         going[source] = Outcome(source, message=message, error=error, notices=notices, standing="Deleting")
     return going
+
+
+def _what_deletion_awaits(source: SourceId, obj: Obj) -> str:
+    finalizers = obj["metadata"].get("finalizers", [])
+    if FINALIZER not in finalizers:
+        return f", and waits only for the finalizer {', '.join(finalizers)}"
+    if dig(obj, "spec", "suspend") and DELETE_OPTIONS not in annotations(obj):
+        return f". A running agent or `agent delete {source} --orphan` finishes that, and leaves its objects"
+    return (
+        f", and a running agent deletes its objects. `agent delete {source}` does that now. "
+        "To keep them, add --orphan, and then create the Source again"
+    )
 
 
 def _save(

@@ -197,8 +197,11 @@ def test_no_command_or_deletion_waits_for_ever_on_a_source_that_nobody_serves(wo
         world.patch("Source/db", {"metadata": {"finalizers": ["gitops-agent.dev/teardown", "example.com/x"]}})
         world.patch("Source/app", {"metadata": {"labels": {"s": "b"}}})
         world.kubectl("delete", "source", "app", "db", "--wait=false")
-        eventually(lambda: not world.exists("ConfigMap/db"))
-        world.agent("sync", "--once", f"{world.ns}/db")
+        eventually(lambda: world.get("Source/db")["metadata"]["finalizers"] == ["example.com/x"])
+        assert not world.exists("ConfigMap/db")
+        assert (
+            "waits only for the finalizer example.com/x" in world.agent("sync", "--once", f"{world.ns}/db", code=1).err
+        )
 
 
 def test_a_record_that_cannot_be_stored_is_reported(world):

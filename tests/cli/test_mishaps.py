@@ -20,6 +20,9 @@ def test_a_source_that_waits_for_its_finalizer_is_not_called_ready_and_its_objec
     assert "It is being deleted" in world.agent("status", "-n", world.ns).out
     assert json.loads(world.agent("status", "-n", world.ns, "-o", "json").out)["sources"][0]["state"] == "Deleting"
 
+    world.patch("Source/app", {"spec": {"suspend": True}})
+    assert "leaves its objects" in world.agent("sync", "--once", f"{world.ns}/app", code=1).err
+
     world.agent("delete", f"{world.ns}/app", "--orphan", "--yes")
     world.sync()
     assert world.uid("ConfigMap/app") == uid
