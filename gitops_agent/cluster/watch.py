@@ -61,7 +61,7 @@ class Watch:
                 failures = 0 if time.monotonic() - started > 1 else min(failures + 1, 3)
             except Exception as caught:
                 self.current.clear()
-                if isinstance(caught, ApiError) and caught.status in (404, 410, 504):
+                if _must_list_again(caught, opened=self._stream is not None):
                     self._version = ""
                 failures = 1 if time.monotonic() - started > self._renew else failures + 1
                 if failures == 4 and not self._stopped.is_set():
@@ -69,7 +69,7 @@ class Watch:
             self._stopped.wait(min(0.05 * 3 ** min(failures, 6), _LONGEST_PAUSE) if failures else 0)
 
     def _follow(self) -> None:
-        cluster, kind = self._cluster, self._kind
+        cluster, kind, self._stream = self._cluster, self._kind, None
         if not self._version:
             pages = list(cluster.pages(kind, self._namespace, labels=self._labels, metadata_only=self._metadata_only))
             self._listed([obj for page in pages for obj in page["items"]])
@@ -88,3 +88,9 @@ class Watch:
                 if event["type"] != "BOOKMARK" and not self._stopped.is_set():
                     obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
                     self._changed(obj, event["type"] == "DELETED")
+
+
+def _must_list_again(failure: Exception, *, opened: bool) -> bool:
+    """A server that was away may be back from a backup, and a watch from a version in its future stays silent."""
+    status = failure.status if isinstance(failure, ApiError) else None
+    return status in (404, 410, 504) or (not opened and (status is None or status >= 500))

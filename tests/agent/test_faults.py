@@ -1,6 +1,9 @@
+import contextlib
 import itertools
 import json
+import shutil
 import socket
+from pathlib import Path
 
 import yaml
 
@@ -61,6 +64,41 @@ def test_it_carries_on_through_429s_a_new_token_and_a_restart_of_the_server(empt
         world.sandbox.restart_api_server()
         follows()
         assert agent.get("/healthz")
+
+
+@contextlib.contextmanager
+def etcd_stopped(sandbox):
+    sandbox._supervisor.kill("etcd")
+    yield sandbox.folder / "etcd"
+    for path in filter(Path.is_socket, sandbox.folder.iterdir()):
+        path.unlink()
+    sandbox._start_etcd()
+
+
+def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_world):
+    world, backup = empty_world, empty_world.folder / "backup"
+    world.commit({f"{name}/a.yaml": o.config_map(name, "1") for name in ("app", "new")})
+    with running(world, until="installed the Source CRD"):
+        world.save()
+        world.reaches("Ready")
+        with etcd_stopped(world.sandbox) as data:
+            shutil.copytree(data, backup)
+        for number in range(300):
+            world.create(o.config_map(f"filler-{number}"))
+        revision = world.commit({"app/a.yaml": o.config_map("app", "2")})
+        world.settle()
+        assert world.value("app") == "2"
+
+        with etcd_stopped(world.sandbox) as data:
+            shutil.rmtree(data)
+            backup.rename(data)
+        world.sandbox.restart_api_server()
+
+        eventually(lambda: (world.value("app"), world.status()["lastAppliedRevision"]) == ("2", revision))
+        world.save("new")
+        world.reaches("Ready", "new")
+        world.patch("ConfigMap/app", {"data": {"value": "drift"}})
+        eventually(lambda: world.value("app") == "2")
 
 
 def test_a_changed_kubeconfig_is_used_at_once_and_a_silent_cluster_holds_up_no_other_source(world):
