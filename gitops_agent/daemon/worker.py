@@ -19,6 +19,7 @@ from gitops_agent.model.markers import REFRESH_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, dig
 from gitops_agent.model.requests import wanted_with_sync
 from gitops_agent.model.validation import parse_source
+from gitops_agent.reconcile.control import Superseded
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.repair import repair_from_snapshot
@@ -93,6 +94,10 @@ class _Worker(TurnControl):
         try:
             whole = repair_from_snapshot(job, refs)
             Status(run, self._obj).keep_record(job)
+        except Superseded:
+            for ref in refs:
+                self.postponed(ref, None)
+            return
         except AgentError as error:
             _log.warning("cannot repair drift: %s", error.message, extra={"source": self.source})
             for ref in refs:

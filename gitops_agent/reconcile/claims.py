@@ -16,6 +16,7 @@ from gitops_agent.plan.evidence import BELONGS_TO_SOURCE
 from gitops_agent.plan.health import condition
 from gitops_agent.plan.plans import Move
 from gitops_agent.reconcile.claim import HOLDS_NOTHING, Claim, claim_of, version_of
+from gitops_agent.reconcile.control import Superseded
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.run import Run
 from gitops_agent.system.search import mentioned
@@ -31,7 +32,13 @@ def objection(job: Job, ref: Ref, owner: Owner) -> str:
         obj = job.run.sources.get(source) or job.run.memo.get(("source", source), lambda: _read(job.run, source))
     except ApiError:
         return f"{both}; this account may not read the owner, so the owner keeps it"
-    if obj is None or _has_left(job.run, obj):
+    if obj is None or obj["metadata"].get("deletionTimestamp"):
+        return ""
+    try:
+        _give_way_if_outdated(job, obj)
+    except AgentError as error:
+        return f"{both}; the owner cannot be rendered just now ({error.reason}), so it keeps the object"
+    if _has_left(job.run, obj):
         return ""
     claim = claim_of(job.run, obj)
     if claim.failure and not claim.emptied:
@@ -108,6 +115,17 @@ def _same_cluster(job: Job, other: Source) -> bool:
         return Job(job.run, other).cluster.transport.server == job.cluster.transport.server
     except AgentError:
         return False  # It can apply nothing.
+
+
+def _give_way_if_outdated(job: Job, owner: Obj) -> None:
+    """While this sync waited, the owner may have got the object from a commit that this sync has not seen."""
+    run = job.run
+    above = map(run.sources.get, graph.ancestors(SourceId.of(owner), run.sources))
+    for obj in filter(None, (owner, *above)) if run.finalized else ():
+        seen, attempted = claim_of(run, obj).artifact, dig(obj, "status", "lastAttemptedRevision")
+        differs = seen and attempted and attempted != seen.revision
+        if seen and differs and job.control.newest_revision(parse_source(obj)) not in ("", seen.revision):
+            raise Superseded
 
 
 def _has_left(run: Run, obj: Obj, below: frozenset[SourceId] = frozenset()) -> bool:
