@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from gitops_agent.cluster.agents import lease_name
 from gitops_agent.cluster.lease import Lease
@@ -82,6 +83,7 @@ class Agent:
         _log.info("leading: this agent holds %s", lease.ref)
         if install_crd(home):
             _log.info("installed the Source CRD")
+        self._let_notifier_write(lambda: lease.held or self._stopping.is_set())
         self._leader = leader = Leader(self._settings, lambda: lease.held, self.metrics)
         try:
             leader.start()
@@ -93,11 +95,17 @@ class Agent:
                     tidy_heap()
                     tidied = time.monotonic()
             if not self._stopping.is_set():
+                self._let_notifier_write(lambda: False)
                 _log.warning("lost %s, and stopped writing", lease.ref)
         finally:
             self._leader = None
             leader.stop()
             release_if_removed(home, self._settings.namespace)
+
+    def _let_notifier_write(self, when: Callable[[], bool]) -> None:
+        """Its queue outlives the Lease. What a clean stop leaves undelivered is still recorded."""
+        if notifier := self._settings.notifier:
+            notifier.may_write = when
 
     def _note(self, problem: str) -> None:
         if problem != self._problem:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gitops_agent.cluster.targets import Targets
@@ -18,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 class Notifier:
     def __init__(self, targets: Targets) -> None:
+        self.may_write: Callable[[], bool] = lambda: True
+        """Whether a failure may be recorded in the cluster, besides the log."""
         self._targets = targets
         self._lock = threading.Lock()
         self._router: Router | None = None
@@ -30,7 +33,7 @@ class Notifier:
             from gitops_agent.notify.routing import Router
 
             with self._lock:
-                self._router = self._router or Router(self._targets)
+                self._router = self._router or Router(self._targets.fenced(lambda: self.may_write()))
             self._router.route(before, after)
         except Exception as error:
             _log.error("cannot notify for %s: %s", SourceId.of(before), redact(AgentError.of(error).message))

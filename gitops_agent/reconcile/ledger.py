@@ -77,9 +77,10 @@ class Ledger:
             self._vault.write(_item(self.snapshot_digest), data)
             self._loaded[self.snapshot_digest] = snapshot
         record = self.record
+        rebuilt = bool(record.entries) and not record.snapshots  # The snapshots of its predecessor are still there.
         digests = list(dict.fromkeys([self.snapshot_digest, *record.snapshots]))
         record.snapshots = [d for n, d in enumerate(digests) if n < _SNAPSHOTS_KEPT or d == record.healthy_snapshot]
-        self._dropped |= record.snapshots != digests or self.lost
+        self._dropped |= record.snapshots != digests or self.lost or rebuilt
 
     def announce(self, refs: Collection[Ref]) -> None:
         """These are about to be written, so what is known of them will no longer hold."""

@@ -147,3 +147,20 @@ def test_the_model_and_the_api_server_refuse_the_same_receivers(world):
             parse_source(manifest)
         with pytest.raises(ApiError, match=words):
             world.create(manifest)
+
+
+def test_a_leader_that_has_lost_the_lease_only_logs_what_it_could_not_deliver(world, inbox):
+    def refuse_later(handler):
+        inbox.over.wait(9)
+        handler.send_error(404)
+
+    inbox.answers = {"/hook": refuse_later}
+    world.commit(BROKEN)
+    world.save(notify=[{"type": "Webhook", "url": f"{inbox.url}/hook"}])
+    with running(world, "--agent-namespace", world.ns) as agent:
+        eventually(lambda: inbox.at("/hook"))
+        world.patch("Lease/gitops-agent", {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 600}})
+        eventually(lambda: agent.logged("stopped writing"))
+        inbox.over.set()
+        eventually(lambda: agent.logged("was not delivered"))
+    assert not world.events("NotificationFailed")

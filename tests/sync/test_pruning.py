@@ -105,6 +105,17 @@ def test_a_lost_record_is_rebuilt_from_the_cluster(world):
     assert world.deploy(STAYS).news == {"Service/old": "deleted"}
 
 
+@pytest.mark.parametrize("refused_first", [False, True])
+def test_snapshots_that_neither_record_nor_status_knows_are_removed(world, refused_first):
+    for value in "12":
+        world.deploy(o.config_map("a", value))
+    world.kubectl("delete", "secret/gitops-agent.app.record", "source/app")
+    if refused_first:
+        world.deploy(o.config_map("a", "3") | {"unknown": "field"}, code=1)
+    world.deploy(o.config_map("a", "3"))
+    assert len([each for each in world.list("Secret") if ".snapshot-" in each["metadata"]["name"]]) == 1
+
+
 def test_without_the_record_an_object_from_a_backup_is_told_from_a_copy_by_the_snapshots(world):
     restored, rescued, recreated = (o.config_map(name) for name in ("restored", "rescued", "recreated"))
     world.deploy(STAYS, restored, rescued, recreated)
