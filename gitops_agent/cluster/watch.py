@@ -39,6 +39,7 @@ class Watch:
         self._stopped = threading.Event()
         self._stream: Stream | None = None
         self._version = ""
+        self._cut_short = False
         self.current = threading.Event()
         """Set while no change can be going unnoticed."""
         self._thread = threading.Thread(target=self._run, name=f"watch {kind}", daemon=True)
@@ -70,6 +71,9 @@ class Watch:
 
     def _follow(self) -> None:
         cluster, kind, self._stream = self._cluster, self._kind, None
+        if self._version and self._cut_short and self._server_is_behind():
+            self._version = ""
+        self._cut_short = True
         if not self._version:
             pages = list(cluster.pages(kind, self._namespace, labels=self._labels, metadata_only=self._metadata_only))
             self._listed([obj for page in pages for obj in page["items"]])
@@ -77,7 +81,7 @@ class Watch:
             del pages
         query = {"labelSelector": self._labels, "resourceVersion": self._version, "timeoutSeconds": str(self._renew)}
         silence = self._renew + 5
-        resource = cluster.resource(kind)
+        resource, ends = cluster.resource(kind), time.monotonic() + self._renew
         with cluster.watch(kind, self._namespace, query, silence, metadata_only=self._metadata_only) as self._stream:
             self.current.set()
             for event in () if self._stopped.is_set() else self._stream:
@@ -88,6 +92,13 @@ class Watch:
                 if event["type"] != "BOOKMARK" and not self._stopped.is_set():
                     obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
                     self._changed(obj, event["type"] == "DELETED")
+        self._cut_short = time.monotonic() < ends - 1
+
+    def _server_is_behind(self) -> bool:
+        """Whether it was restored from a backup during a break too short to look like an outage."""
+        page = next(self._cluster.pages(self._kind, self._namespace, metadata_only=True, size=1))
+        version: str = dig(page, "metadata", "resourceVersion", default="")
+        return version.isdecimal() and self._version.isdecimal() and int(version) < int(self._version)
 
 
 def _must_list_again(failure: Exception, *, opened: bool) -> bool:

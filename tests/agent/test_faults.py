@@ -2,9 +2,11 @@ import contextlib
 import itertools
 import json
 import shutil
+import signal
 import socket
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.support import objects as o
@@ -75,10 +77,11 @@ def etcd_stopped(sandbox):
     sandbox._start_etcd()
 
 
-def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_world):
+@pytest.mark.parametrize("unnoticed", [False, True])
+def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_world, unnoticed):
     world, backup = empty_world, empty_world.folder / "backup"
     world.commit({f"{name}/a.yaml": o.config_map(name, "1") for name in ("app", "new")})
-    with running(world, until="installed the Source CRD"):
+    with running(world, until="installed the Source CRD") as agent:
         world.save()
         world.reaches("Ready")
         with etcd_stopped(world.sandbox) as data:
@@ -89,10 +92,13 @@ def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_w
         world.settle()
         assert world.value("app") == "2"
 
+        if unnoticed:
+            agent.process.send_signal(signal.SIGSTOP)
         with etcd_stopped(world.sandbox) as data:
             shutil.rmtree(data)
             backup.rename(data)
         world.sandbox.restart_api_server()
+        agent.process.send_signal(signal.SIGCONT)
 
         eventually(lambda: (world.value("app"), world.status()["lastAppliedRevision"]) == ("2", revision))
         world.save("new")

@@ -50,9 +50,9 @@ def test_a_mistake_in_a_namespace_that_does_not_exist_yet_changes_nothing(world)
 def test_an_unknown_kind_or_version_is_named_with_a_hint(world):
     world.deploy(o.config_map("live"))
     old = o.deployment("web") | {"apiVersion": "apps/v1beta1"}
-    message = world.deploy(o.config_map("live", "2"), old, o.obj("Gizmo", "g", "nowhere.test/v1"), code=1).message
+    message = world.deploy(o.config_map("live", "2"), old, o.obj("Unheard", "g", "nowhere.test/v1"), code=1).message
     assert "it serves that kind as apps/v1" in message
-    assert "does not serve nowhere.test/v1 Gizmo; check the spelling, or add its CRD" in message
+    assert "does not serve nowhere.test/v1 Unheard; check the spelling, or add its CRD" in message
     assert world.get("ConfigMap/live")["data"] == {"value": "1"}
 
 
