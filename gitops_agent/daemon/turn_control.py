@@ -1,7 +1,9 @@
 """What a running agent answers when a sync asks, and does when a sync tells."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from gitops_agent.cluster.client import Cluster
@@ -18,6 +20,7 @@ from gitops_agent.model.source import Source, SourceId
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.control import Control
 from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.run import Run
 from gitops_agent.system.work_queue import Turn
 
 
@@ -81,6 +84,11 @@ class TurnControl(Control):
     def newest_revision(self, source: Source) -> str:
         with self._place.polls.since(time.monotonic() - 1) as poll:
             return poll.inputs.fetch(source).revision
+
+    @contextmanager
+    def afresh(self, run: Run) -> Iterator[Run]:
+        with self._place.polls.since(time.monotonic() - 1) as poll:
+            yield replace(run, inputs=poll.inputs, memo=poll.memo)
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         obj = self._place.sources.get(dependency)

@@ -77,6 +77,8 @@ class _Worker(TurnControl):
         self._obj = self._place.sources.get(self.source, self._obj) if Cause.DRIFT in self._causes else self._obj
         outcome, job = sync_source(run, self._obj, self)
         self._place.metrics.polls.inc()
+        if outcome is None:
+            _log.info("starting again, as a newer revision, spec or request has come", extra={"source": self.source})
         if outcome is None or self._looked:
             self._place.enqueue(self.source, Cause.AGAIN if outcome is None else self._looked)
         if job and not (self._skipped and self._place.drift.knows(self.source)):

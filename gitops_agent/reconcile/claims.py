@@ -34,13 +34,9 @@ def objection(job: Job, ref: Ref, owner: Owner) -> str:
         return f"{both}; this account may not read the owner, so the owner keeps it"
     if obj is None or obj["metadata"].get("deletionTimestamp"):
         return ""
-    try:
-        _give_way_if_outdated(job, obj)
-    except AgentError as error:
-        return f"{both}; the owner cannot be rendered just now ({error.reason}), so it keeps the object"
-    if _has_left(job.run, obj):
-        return ""
-    claim = claim_of(job.run, obj)
+    claim = _standing_claim(job.run, obj)
+    if (newer := _newer_claim(job, obj)) and _keeps(newer, ref) != _keeps(claim, ref):
+        raise Superseded
     if claim.failure and not claim.emptied:
         return f"{both}; the owner cannot be rendered just now ({claim.failure}), so it keeps the object"
     return f"{both}; remove it from one of them" if ref in claim.refs else ""
@@ -117,15 +113,30 @@ def _same_cluster(job: Job, other: Source) -> bool:
         return False  # It can apply nothing.
 
 
-def _give_way_if_outdated(job: Job, owner: Obj) -> None:
-    """While this sync waited, the owner may have got the object from a commit that this sync has not seen."""
+def _standing_claim(run: Run, obj: Obj) -> Claim:
+    return Claim() if _has_left(run, obj) else claim_of(run, obj)
+
+
+def _keeps(claim: Claim, ref: Ref) -> bool:
+    return ref in claim.refs or bool(claim.failure and not claim.emptied)
+
+
+def _newer_claim(job: Job, owner: Obj) -> Claim | None:
+    """While this sync waited, the owner may have got an object from a commit that this sync has not seen."""
     run = job.run
-    above = map(run.sources.get, graph.ancestors(SourceId.of(owner), run.sources))
-    for obj in filter(None, (owner, *above)) if run.finalized else ():
-        seen, attempted = claim_of(run, obj).artifact, dig(obj, "status", "lastAttemptedRevision")
-        differs = seen and attempted and attempted != seen.revision
-        if seen and differs and job.control.newest_revision(parse_source(obj)) not in ("", seen.revision):
-            raise Superseded
+    if not run.finalized:
+        return None
+    line = [owner, *filter(None, map(run.sources.get, graph.ancestors(SourceId.of(owner), run.sources)))]
+    attempts = tuple(dig(obj, "status", "lastAttemptedRevision") for obj in line)
+    seen = (claim_of(run, obj).artifact for obj in line)
+    if not any(old and attempt and old.revision != attempt for old, attempt in zip(seen, attempts, strict=True)):
+        return None
+
+    def look_again() -> Claim:
+        with job.control.afresh(run) as now:
+            return _standing_claim(now, owner)
+
+    return run.memo.get(("newer claim", *map(version_of, line), attempts), look_again)
 
 
 def _has_left(run: Run, obj: Obj, below: frozenset[SourceId] = frozenset()) -> bool:

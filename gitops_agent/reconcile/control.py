@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from gitops_agent.system.work_queue import Turn
 
 if TYPE_CHECKING:
     from gitops_agent.reconcile.job import Job
+    from gitops_agent.reconcile.run import Run
 
 
 class Superseded(Exception):
@@ -79,6 +81,10 @@ class Control:
     def newest_revision(self, source: Source) -> str:
         """From a fresh look at its remote; empty if that is not to be had."""
         return ""
+
+    def afresh(self, run: "Run") -> AbstractContextManager["Run"]:
+        """The run, with a fresh look at the remotes if one is to be had."""
+        return nullcontext(run)
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         """A dependency has yet to notice its newest revision."""

@@ -15,7 +15,7 @@ def test_it_does_not_take_back_an_object_that_has_moved_on(world, heir):
     files = {f"{name}/all.yaml": obj for name, obj in own.items()}
     world.commit(files | {"slow/all.yaml": [own["slow"], hook, o.config_map("moving", "1")]})
     first = "heir" if heir == "there before" else "app"
-    with running(world):
+    with running(world) as agent:
         world.save(first)
         world.reaches("Ready", first)
         world.save("slow")
@@ -31,5 +31,30 @@ def test_it_does_not_take_back_an_object_that_has_moved_on(world, heir):
         ending = {"metadata": {"annotations": {"sandbox.gitops-agent.dev/outcome": None}}}
         world.patch(f"Pod/{pod['metadata']['name']}", ending)
         world.reaches("Ready", "slow", revision)
+        assert agent.logged("starting again")
     assert world.get("ConfigMap/moving") == moved
     assert not world.events("OwnershipConflict")
+
+
+def test_a_commit_that_does_not_concern_the_object_is_no_reason_to_start_again(world):
+    hook = o.job("hook", running=True)
+    hook["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
+    own, heir, moving = (o.config_map(name) for name in ("own", "heir", "moving"))
+    world.commit({"own/all.yaml": [own, moving]})
+    with running(world) as agent:
+        world.save("own")
+        world.reaches("Ready", "own")
+        revision = world.commit({"own/all.yaml": own, "heir/all.yaml": [heir, hook, moving]})
+        world.save("heir")
+        (pod,) = eventually(lambda: world.list("Pod"))
+
+        world.commit({"own/all.yaml": o.config_map("own", "2"), "other/all.yaml": o.config_map("other")})
+        world.save("other")
+        world.reaches("Ready", "other")
+        world.patch("ConfigMap/moving", {"metadata": {"annotations": {"touched": "so that it is examined again"}}})
+
+        ending = {"metadata": {"annotations": {"sandbox.gitops-agent.dev/outcome": None}}}
+        world.patch(f"Pod/{pod['metadata']['name']}", ending)
+        eventually(lambda: world.get("ConfigMap/moving")["metadata"]["labels"]["gitops-agent.dev/name"] == "heir")
+        world.reaches("Ready", "heir", revision)
+        assert not agent.logged("starting again")
