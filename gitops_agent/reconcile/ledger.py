@@ -78,6 +78,8 @@ class Ledger:
             self._loaded[self.snapshot_digest] = snapshot
         record = self.record
         rebuilt = bool(record.entries) and not record.snapshots  # The snapshots of its predecessor are still there.
+        if self.lost or rebuilt:
+            self._recall_snapshots()
         digests = list(dict.fromkeys([self.snapshot_digest, *record.snapshots]))
         record.snapshots = [d for n, d in enumerate(digests) if n < _SNAPSHOTS_KEPT or d == record.healthy_snapshot]
         self._dropped |= record.snapshots != digests or self.lost or rebuilt
@@ -124,6 +126,14 @@ class Ledger:
         if self._dropped:
             self._vault.keep_only({_RECORD, REPORT, *map(_item, self.record.snapshots)})
             self._dropped = False
+
+    def _recall_snapshots(self) -> None:
+        """The history still knows those that a rollback can go to."""
+        record, stored = self.record, self._vault.items()
+        good = [entry["snapshot"] for entry in good_entries(self._status.get("history") or [])]
+        good = [digest for digest in good if _item(digest) in stored]
+        record.snapshots = [*record.snapshots, *good]
+        record.healthy_snapshot = good[0] if good else record.healthy_snapshot
 
     def _distrust(self) -> None:
         record = self.record

@@ -116,6 +116,17 @@ def test_snapshots_that_neither_record_nor_status_knows_are_removed(world, refus
     assert len([each for each in world.list("Secret") if ".snapshot-" in each["metadata"]["name"]]) == 1
 
 
+@pytest.mark.parametrize("refused_first", [False, True])
+def test_snapshots_that_the_history_vouches_for_outlast_the_record(world, refused_first):
+    world.deploy(o.config_map("a", "good"))
+    world.kubectl("delete", "secret/gitops-agent.app.record")
+    if refused_first:
+        world.deploy(o.config_map("a", "refused") | {"unknown": "field"}, code=1)
+    world.deploy(o.config_map("a", "bad"))
+    world.agent("rollback", f"{world.ns}/app")
+    assert world.value("a") == "good"
+
+
 def test_without_the_record_an_object_from_a_backup_is_told_from_a_copy_by_the_snapshots(world):
     restored, rescued, recreated = (o.config_map(name) for name in ("restored", "rescued", "recreated"))
     world.deploy(STAYS, restored, rescued, recreated)
