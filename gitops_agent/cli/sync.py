@@ -99,7 +99,9 @@ def _what_deletion_awaits(source: SourceId, obj: Obj) -> str:
     finalizers = obj["metadata"].get("finalizers", [])
     if FINALIZER not in finalizers:
         return f", and waits only for the finalizer {', '.join(finalizers)}"
-    if dig(obj, "spec", "suspend") and DELETE_OPTIONS not in annotations(obj):
+    options = annotations(obj).get(DELETE_OPTIONS)
+    suspended = dig(obj, "spec", "suspend") and options is None
+    if suspended or "orphan" in (options or "").split(",") or dig(obj, "spec", "deletionPolicy") == "Orphan":
         return f". A running agent or `agent delete {source} --orphan` finishes that, and leaves its objects"
     return (
         f", and a running agent deletes its objects. `agent delete {source}` does that now. "

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from gitops_agent.model.markers import DELETE_OPTIONS
 from tests.support import objects as o
 
 
@@ -20,8 +21,13 @@ def test_a_source_that_waits_for_its_finalizer_is_not_called_ready_and_its_objec
     assert "It is being deleted" in world.agent("status", "-n", world.ns).out
     assert json.loads(world.agent("status", "-n", world.ns, "-o", "json").out)["sources"][0]["state"] == "Deleting"
 
-    world.patch("Source/app", {"spec": {"suspend": True}})
-    assert "leaves its objects" in world.agent("sync", "--once", f"{world.ns}/app", code=1).err
+    for reason_to_stay in (
+        {"spec": {"deletionPolicy": "Orphan"}},
+        {"spec": {"deletionPolicy": "Delete", "suspend": True}},
+        {"spec": {"suspend": False}, "metadata": {"annotations": {DELETE_OPTIONS: "no-hooks,orphan"}}},
+    ):
+        world.patch("Source/app", reason_to_stay)
+        assert "leaves its objects" in world.agent("sync", "--once", f"{world.ns}/app", code=1).err
 
     world.agent("delete", f"{world.ns}/app", "--orphan", "--yes")
     world.sync()
