@@ -73,7 +73,7 @@ class Watch:
         cluster, kind, self._stream = self._cluster, self._kind, None
         if self._version and self._cut_short and self._server_is_behind():
             self._version = ""
-        self._cut_short = True
+        self._cut_short = False
         if not self._version:
             pages = list(cluster.pages(kind, self._namespace, labels=self._labels, metadata_only=self._metadata_only))
             self._listed([obj for page in pages for obj in page["items"]])
@@ -83,6 +83,7 @@ class Watch:
         silence = self._renew + 5
         resource, ends = cluster.resource(kind), time.monotonic() + self._renew
         with cluster.watch(kind, self._namespace, query, silence, metadata_only=self._metadata_only) as self._stream:
+            self._cut_short = True
             self.current.set()
             for event in () if self._stopped.is_set() else self._stream:
                 obj = event["object"]
@@ -92,7 +93,7 @@ class Watch:
                 if event["type"] != "BOOKMARK" and not self._stopped.is_set():
                     obj["apiVersion"], obj["kind"] = resource.api_version, resource.kind
                     self._changed(obj, event["type"] == "DELETED")
-        self._cut_short = time.monotonic() < ends - 1
+        self._cut_short = not -1 < time.monotonic() - ends < 3  # An end that is read late may have come early.
 
     def _server_is_behind(self) -> bool:
         """Whether it was restored from a backup during a break too short to look like an outage."""

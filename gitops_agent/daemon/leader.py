@@ -46,7 +46,7 @@ class Leader:
         self._lock = threading.RLock()
         self._memories: dict[SourceId, Memory] = {}
         self._sources = SourceCache(self._source_changed)
-        self._watch = Watch(home, SOURCE, self._sources.listed, self._sources.watched, metadata_only=False, renew=20)
+        self._watch = Watch(home, SOURCE, self._listed, self._sources.watched, metadata_only=False, renew=20)
         self._shards = Shards(home, settings.namespace, settings.selector, self._shards_changed)
         self._references = ReferenceWatches(home, partial(self.enqueue, cause=Cause.INPUTS))
         self._queue = WorkQueue(settings.workers, self._work)
@@ -125,6 +125,14 @@ class Leader:
         for source, obj in self._sources.copy().items():
             self._source_changed(source, obj, obj)
             self._warn_of_rivals(obj)
+
+    def _listed(self, objects: list[Obj]) -> None:
+        """A status that changed unseen may be from a backup, and then so is all that the last sync left behind."""
+        before = self._sources.copy()
+        self._sources.listed(objects)
+        for obj in objects:
+            if (old := before.get(SourceId.of(obj))) and old.get("status") != obj.get("status"):
+                self.enqueue(SourceId.of(obj), Cause.AGAIN)
 
     def _source_changed(self, source: SourceId, old: Obj | None, new: Obj | None) -> None:
         with self._lock:

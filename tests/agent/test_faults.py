@@ -80,17 +80,20 @@ def etcd_stopped(sandbox):
 @pytest.mark.parametrize("unnoticed", [False, True])
 def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_world, unnoticed):
     world, backup = empty_world, empty_world.folder / "backup"
-    world.commit({f"{name}/a.yaml": o.config_map(name, "1") for name in ("app", "new")})
+    world.commit({f"{name}/a.yaml": o.config_map(name, "1") for name in ("app", "new", "shrinks")})
+    world.commit({"shrinks/b.yaml": o.config_map("pruned")})
     with running(world, until="installed the Source CRD") as agent:
-        world.save()
-        world.reaches("Ready")
+        for name in ("app", "shrinks"):
+            world.save(name)
+            world.reaches("Ready", name)
         with etcd_stopped(world.sandbox) as data:
             shutil.copytree(data, backup)
         for number in range(300):
             world.create(o.config_map(f"filler-{number}"))
-        revision = world.commit({"app/a.yaml": o.config_map("app", "2")})
-        world.settle()
-        assert world.value("app") == "2"
+        revision = world.commit({"app/a.yaml": o.config_map("app", "2"), "shrinks/b.yaml": None})
+        for name in ("app", "shrinks"):
+            world.settle(name)
+        assert world.value("app") == "2" and not world.exists("ConfigMap/pruned")
 
         if unnoticed:
             agent.process.send_signal(signal.SIGSTOP)
@@ -101,6 +104,8 @@ def test_it_carries_on_after_etcd_is_restored_to_lower_resource_versions(empty_w
         agent.process.send_signal(signal.SIGCONT)
 
         eventually(lambda: (world.value("app"), world.status()["lastAppliedRevision"]) == ("2", revision))
+        world.reaches("Ready", "shrinks", revision)
+        assert not world.exists("ConfigMap/pruned")
         world.save("new")
         world.reaches("Ready", "new")
         world.patch("ConfigMap/app", {"data": {"value": "drift"}})
