@@ -38,10 +38,10 @@ class TreeWriter(SafeTree):
         """
         try:
             if layer and self._count:
-                for member in self._ahead(archive):
+                for member in self._ahead(archive, strip):
                     self._white_out(self._parts(member.name))
             elif archive.seek(0, os.SEEK_END) > _WORTH_COUNTING:
-                deque(self._ahead(archive), 0)
+                deque(self._ahead(archive, strip), 0)
             stream = TarStream(archive, self._count_packing)
             with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
                 for member in stream.members(tar):
@@ -57,9 +57,10 @@ class TreeWriter(SafeTree):
             message = f"{self._subject} is not a readable tar archive ({error!s:.200}); publish it again"
             raise PermanentError(Reason.FETCH_FAILED, message) from None
 
-    def _ahead(self, archive: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    def _ahead(self, archive: IO[bytes], strip: int) -> Iterator[tarfile.TarInfo]:
         """Reading headers is far quicker than writing files. This refuses only what the unpacking would refuse."""
         count, size, packing = self._count, self._size, self._packing
+        folders = set(map(hash, self._folders))  # A collision only counts too few.
 
         def passed(amount: int) -> None:
             nonlocal packing
@@ -68,10 +69,23 @@ class TreeWriter(SafeTree):
         stream = TarStream(archive, passed)
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as tar:
             for member in stream.members(tar):
-                count, size = count + 1, size + max(member.size, 0)
+                count, size = count + 1 + self._implied_folders(member, strip, folders), size + max(member.size, 0)
                 self._limits.check("max_files", count, self._subject)
                 self._limits.check("max_unpacked_size", size, f"the unpacked content of {self._subject}")
                 yield member
+
+    def _implied_folders(self, member: tarfile.TarInfo, strip: int, known: set[int]) -> int:
+        """How many folders above the member have had no entry of their own. They are `known` from then on."""
+        parts = self._parts(member.name)[strip:]
+        if member.isdir():
+            known.add(hash(parts))
+        if "".join(parts[-1:]).startswith(_WHITEOUT):
+            return 0
+        above, before = parts[:-1], len(known)
+        while hash(above) not in known:
+            known.add(hash(above))
+            above = above[:-1]
+        return len(known) - before
 
     def _white_out(self, parts: Parts) -> None:
         folder, name = parts[:-1], "".join(parts[-1:])

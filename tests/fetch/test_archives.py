@@ -1,5 +1,6 @@
 import gzip
 import io
+import random
 import tarfile
 
 import pytest
@@ -80,3 +81,23 @@ def test_a_damaged_archive_never_passes_for_a_smaller_one(unpack, damage):
 def test_folders_and_hard_links_count_towards_the_limits(unpack, limit):
     with pytest.raises(AgentError, match="raise it with --max-"):
         unpack(tar((FILE, "a/b", "ten bytes."), (HARD, "c", "a/b")), **limit)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_file_too_many_is_refused_before_any_is_written_whether_or_not_folders_have_entries(tmp_path, seed):
+    chance, strip = random.Random(seed), seed % 2
+    folders = ["/".join(["top", *chance.choices("abc", k=chance.randint(1, 4))]) for _ in range(12)]
+    listed = [(tarfile.DIRTYPE, name, "") for name in sorted(set(chance.sample(folders, 3)))]
+    files = [(FILE, f"{name}/file-{number}", "x" * 30_000) for number, name in enumerate(folders)]
+
+    def unpacked(name, **limits):
+        (tmp_path / name).mkdir()
+        writer = TreeWriter(tmp_path / name, Limits(**limits), "the archive")
+        writer.unpack(io.BytesIO(tar(*listed, *files)), strip=strip)
+        return len(list(writer.root.rglob("*")))
+
+    count = unpacked("free")
+    assert unpacked("within", max_files=count) == count
+    with pytest.raises(AgentError, match="--max-files"):
+        unpacked("beyond", max_files=count - 1)
+    assert not list((tmp_path / "beyond").iterdir())
