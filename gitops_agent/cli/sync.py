@@ -15,8 +15,9 @@ from gitops_agent.cluster.lease import Lease
 from gitops_agent.cluster.sources import crd_installed, install_crd, save_data, save_source
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import PermanentError, Reason
-from gitops_agent.model.markers import DELETE_OPTIONS, FINALIZER
+from gitops_agent.model.markers import FINALIZER
 from gitops_agent.model.objects import Obj, annotations, dig, labels
+from gitops_agent.model.requests import delete_options, suspension_spares_objects
 from gitops_agent.model.selectors import Selector
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
@@ -99,9 +100,8 @@ def _what_deletion_awaits(source: SourceId, obj: Obj) -> str:
     finalizers = obj["metadata"].get("finalizers", [])
     if FINALIZER not in finalizers:
         return f", and waits only for the finalizer {', '.join(finalizers)}"
-    options = annotations(obj).get(DELETE_OPTIONS)
-    suspended = dig(obj, "spec", "suspend") and options is None
-    if suspended or "orphan" in (options or "").split(",") or dig(obj, "spec", "deletionPolicy") == "Orphan":
+    orphaning = "orphan" in delete_options(obj) or dig(obj, "spec", "deletionPolicy") == "Orphan"
+    if orphaning or suspension_spares_objects(obj):
         return f". A running agent or `agent delete {source} --orphan` finishes that, and leaves its objects"
     return (
         f", and a running agent deletes its objects. `agent delete {source}` does that now. "

@@ -11,8 +11,9 @@ from gitops_agent.model.changes import Action, Outcome
 from gitops_agent.model.crd import CRD_NAME
 from gitops_agent.model.durations import parse_duration
 from gitops_agent.model.errors import AgentError, Reason
-from gitops_agent.model.markers import DELETE_OPTIONS, FINALIZER
-from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, annotations, dig
+from gitops_agent.model.markers import FINALIZER
+from gitops_agent.model.objects import CRD, NAMESPACE, Obj, Ref, dig
+from gitops_agent.model.requests import delete_options, suspension_spares_objects
 from gitops_agent.model.source import SourceId
 from gitops_agent.plan import graph
 from gitops_agent.plan.rejections import is_locked_out
@@ -31,14 +32,13 @@ _CANNOT_MEND = (Reason.REFERENCE_NOT_FOUND, Reason.INVALID_SOURCE, Reason.UNSAFE
 
 def finalize(run: Run, obj: Obj, control: Control, agent_namespace: str, earlier: AgentError | None) -> Outcome | None:
     """None when the Source has gone. Otherwise it needs another turn, with the outcome's error as `earlier`."""
-    source, options = SourceId.of(obj), annotations(obj).get(DELETE_OPTIONS)
+    source, words = SourceId.of(obj), delete_options(obj)
     if FINALIZER not in (obj["metadata"].get("finalizers") or []):
         return None
-    suspended = dig(obj, "spec", "suspend") and options is None
+    suspended = suspension_spares_objects(obj)
     if why := _being_removed(run.cluster, agent_namespace) or ("it is suspended" if suspended else ""):
         _orphan(run, obj, why)
         return None
-    words = (options or "").split(",")
     leave = "orphan" in words
     if not leave and goes_with_other_tool(run.cluster, obj):
         _orphan(run, obj, "it stands for another tool's object, and their namespace is being deleted")

@@ -1,6 +1,6 @@
 """Requests that reach a Source as annotations. One is open until the status repeats its text."""
 
-from gitops_agent.model.markers import ROLLBACK_REQUESTED, SYNC_REQUESTED
+from gitops_agent.model.markers import DELETE_OPTIONS, ROLLBACK_REQUESTED, SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, annotations, dig
 
 
@@ -20,6 +20,15 @@ def open_rollback_request(obj: Obj | None) -> str:
     """Without a history it cannot be this Source's: it came back with a backup, or with a copy."""
     request = annotations(obj).get(ROLLBACK_REQUESTED, "")[:512] if dig(obj, "status", "history") and obj else ""
     return request if request != dig(obj, "status", "lastHandledRollbackRequest") else ""
+
+
+def delete_options(obj: Obj) -> list[str]:
+    return annotations(obj).get(DELETE_OPTIONS, "").split(",")
+
+
+def suspension_spares_objects(obj: Obj) -> bool:
+    """A suspended Source is torn down only if `agent delete` has asked for that."""
+    return bool(dig(obj, "spec", "suspend")) and DELETE_OPTIONS not in annotations(obj)
 
 
 def sync_request_handled(obj: Obj) -> Obj:
