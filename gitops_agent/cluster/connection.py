@@ -2,6 +2,9 @@
 
 import threading
 import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -31,12 +34,21 @@ class Connection:
         self._channel = Channel(login, *_open(login), {})
         self._renew_at = _renewal_time(login)
         self._until = 0.0
+        self._users = Counter([self._channel.pool])
+        """Being the newest pool counts as a use."""
 
-    def channel(self) -> Channel:
+    @contextmanager
+    def channel(self) -> Iterator[Channel]:
         with self._lock:
             if time.monotonic() >= self._until:
                 self._refresh()
-            return self._channel
+            channel = self._channel
+            self._users[channel.pool] += 1
+        try:
+            yield channel
+        finally:
+            with self._lock:
+                self._leave(channel.pool)
 
     def refused(self, channel: Channel) -> None:
         """After a 401, or a failed handshake. Requests that were refused together cause one renewal."""
@@ -54,7 +66,16 @@ class Connection:
         if login.certificates != old.login.certificates:
             pool, base = _open(login)
         self._channel = Channel(login, pool, base, login.authorization())
+        self._users[pool] += 1
+        self._leave(old.pool)
         self._until = time.monotonic() + min(_TOKEN_TTL, self._renew_at - time.time())
+
+    def _leave(self, pool: urllib3.HTTPConnectionPool) -> None:
+        """Not left to the garbage collector, as an error's traceback keeps a pool alive. A watch goes on."""
+        self._users[pool] -= 1
+        if not self._users[pool]:
+            del self._users[pool]
+            _close(pool)
 
 
 def _renewal_time(login: Login) -> float:
@@ -83,3 +104,11 @@ def _open(login: Login) -> tuple[urllib3.HTTPConnectionPool, str]:
     if type(manager) is urllib3.PoolManager and server.startswith(("https://", "http://")):
         return manager.connection_from_url(server), urlsplit(server).path
     return manager, server
+
+
+def _close(pool: urllib3.HTTPConnectionPool | urllib3.PoolManager) -> None:
+    if isinstance(pool, urllib3.PoolManager):
+        for key in pool.pools.keys():  # noqa: SIM118 - the container refuses to be iterated
+            pool.pools[key].close()
+    else:
+        pool.close()

@@ -96,7 +96,8 @@ class Transport:
 
     def kubeconfig(self) -> bytes:
         """The same server and identity, self-contained, for a program that talks to the cluster itself."""
-        return replace(self._connection.channel().login, persona=self._login.persona).kubeconfig()
+        with self._connection.channel() as channel:
+            return replace(channel.login, persona=self._login.persona).kubeconfig()
 
     def _send(
         self,
@@ -108,31 +109,31 @@ class Transport:
         timeout: urllib3.Timeout = _TIMEOUT,
         preload: bool = True,
     ) -> urllib3.BaseHTTPResponse:
-        channel = self._connection.channel()
-        sent = urllib3.HTTPHeaderDict({**headers, **channel.headers})
-        sent.extend([("User-Agent", f"gitops-agent/{__version__}"), *self._login.impersonation()])
-        if method != "GET" and not self.may_write():
-            raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
-        status = 0
-        try:
-            response = channel.pool.urlopen(
-                method,
-                channel.base + url,
-                body=data,
-                headers=sent,
-                timeout=timeout,
-                retries=False,
-                redirect=False,
-                preload_content=preload,
-            )
-            if (status := response.status) == 401:
+        with self._connection.channel() as channel:
+            sent = urllib3.HTTPHeaderDict({**headers, **channel.headers})
+            sent.extend([("User-Agent", f"gitops-agent/{__version__}"), *self._login.impersonation()])
+            if method != "GET" and not self.may_write():
+                raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
+            status = 0
+            try:
+                response = channel.pool.urlopen(
+                    method,
+                    channel.base + url,
+                    body=data,
+                    headers=sent,
+                    timeout=timeout,
+                    retries=False,
+                    redirect=False,
+                    preload_content=preload,
+                )
+                if (status := response.status) == 401:
+                    self._connection.refused(channel)
+                return response
+            except urllib3.exceptions.SSLError:  # A front end refuses a client certificate in the handshake.
                 self._connection.refused(channel)
-            return response
-        except urllib3.exceptions.SSLError:  # A front end refuses a client certificate in the handshake.
-            self._connection.refused(channel)
-            raise
-        finally:
-            self.observe(method, status)
+                raise
+            finally:
+                self.observe(method, status)
 
     def _parse(self, response: urllib3.BaseHTTPResponse) -> Obj:
         if (body := document(response)) is None:

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -90,6 +91,25 @@ def plugin(tmp_path):
     return answer
 
 
+@pytest.fixture
+def tunnel(sandbox):
+    class Tunnel(socketserver.BaseRequestHandler):
+        def handle(self):
+            asked.append(self.request.recv(4096).split()[:2])
+            with socket.create_connection(("127.0.0.1", int(sandbox.server.rpartition(":")[2]))) as behind:
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                ends = {self.request: behind, behind: self.request}
+                while (ready := select.select(ends, [], [], 5)[0]) and (chunk := ready[0].recv(65536)):
+                    ends[ready[0]].sendall(chunk)
+
+    asked = []
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{proxy.server_address[1]}", asked=asked)
+        proxy.shutdown()
+
+
 @pytest.fixture(autouse=True)
 def no_key_is_left_in_a_file(tmp_path, sandbox, monkeypatch):
     (folder := tmp_path / "tmp").mkdir()
@@ -135,14 +155,30 @@ def test_a_plugins_certificate_is_renewed_before_it_expires(kubeconfig, plugin, 
     assert len(plugin.runs()) == 2
 
 
-def test_renewals_leave_no_connections_open(kubeconfig, plugin, certificate):
-    transport, counts = connect(kubeconfig(plugin(certificate("a", expired=True)))), []
+@pytest.mark.parametrize("proxied", [False, True])
+def test_renewals_leave_no_connections_open(kubeconfig, plugin, certificate, tunnel, proxied):
+    through = {"proxy-url": tunnel.url} if proxied else {}
+    transport, errors = connect(kubeconfig(plugin(certificate("a", expired=True)), **through)), []
+    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
     for _ in range(12):
         plugin(certificate("a", expired=True))
-        with pytest.raises(ApiError):
+        with pytest.raises(ApiError) as caught:
             who(transport)
-        counts.append(len(os.listdir("/dev/fd")))  # noqa: PTH208
-    assert counts[-1] <= counts[0] + 2
+        errors.append(caught.value)  # So that the garbage collector cannot do the closing.
+    newest = 3 if proxied else 1  # The tunnel's two sockets are in this process too.
+    eventually(lambda: len(os.listdir("/dev/fd")) <= before + newest, seconds=3)  # noqa: PTH208
+
+
+def test_a_watch_outlives_the_renewal_of_its_certificate(kubeconfig, certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr("gitops_agent.cluster.context._FILES_LAST", 0)
+    (tmp_path / "me.pem").write_text("".join(certificate("system:kube-controller-manager")))
+    transport = connect(kubeconfig({"client-certificate": "me.pem", "client-key": "me.pem"}))
+    query = {"watch": "true", "resourceVersion": "0", "fieldSelector": "metadata.name=later"}
+    with transport.stream("/api/v1/namespaces", query, "application/json", 30) as events:
+        (tmp_path / "me.pem").write_text("".join(certificate("new")))
+        eventually(lambda: who(transport) == "new")
+        connect(kubeconfig()).request("POST", "/api/v1/namespaces", body={"metadata": {"name": "later"}})
+        assert (event := next(iter(events)))["type"] == "ADDED", event
 
 
 def test_certificate_files_are_read_again_when_they_are_refused(kubeconfig, certificate, tmp_path):
@@ -197,30 +233,13 @@ def test_a_tenants_certificate_works_from_memory(kubeconfig, certificate):
         login(certificate("a")[0], certificate("b")[1])
 
 
-def test_a_refused_watch_through_a_tunnel_gets_a_new_certificate_too(sandbox, kubeconfig, plugin, certificate):
-    class Tunnel(socketserver.BaseRequestHandler):
-        def handle(self):
-            asked.append(self.request.recv(4096).split()[:2])
-            with socket.create_connection(("127.0.0.1", int(sandbox.server.rpartition(":")[2]))) as behind:
-                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-                ends = {self.request: behind, behind: self.request}
-                while (ready := select.select(ends, [], [], 5)[0]) and (chunk := ready[0].recv(65536)):
-                    ends[ready[0]].sendall(chunk)
-
-    asked = []
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
-        proxy.daemon_threads = True
-        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        through = {"proxy-url": f"http://127.0.0.1:{proxy.server_address[1]}"}
-        transport = connect(kubeconfig(plugin(certificate("old", expired=True)), **through))
-        plugin(certificate("new"))
-        try:
-            with pytest.raises(ApiError, match="log in again"):
-                transport.stream("/api/v1/namespaces", {"watch": "true"}, "application/json", 5)
-            assert who(transport) == "new"
-        finally:
-            proxy.shutdown()
-    assert asked == [[b"CONNECT", sandbox.server.removeprefix("https://").encode()]] * 2
+def test_a_refused_watch_through_a_tunnel_gets_a_new_certificate_too(sandbox, kubeconfig, plugin, certificate, tunnel):
+    transport = connect(kubeconfig(plugin(certificate("old", expired=True)), **{"proxy-url": tunnel.url}))
+    plugin(certificate("new"))
+    with pytest.raises(ApiError, match="log in again"):
+        transport.stream("/api/v1/namespaces", {"watch": "true"}, "application/json", 5)
+    assert who(transport) == "new"
+    assert tunnel.asked == [[b"CONNECT", sandbox.server.removeprefix("https://").encode()]] * 2
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")
