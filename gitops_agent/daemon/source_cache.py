@@ -31,6 +31,11 @@ class SourceCache(Sources):
             self._gone.append(self[source]["metadata"]["uid"])
             self._changed(source, self._objects.pop(source), None)
 
+    def once_told(self, source: SourceId) -> Obj | None:
+        """Unlike `get`, never a state that `changed` has yet to deal with."""
+        with self._lock:
+            return self.get(source)
+
     def listed(self, objects: list[Obj]) -> None:
         """A list is the truth, even after a restore has turned the resource versions back."""
         now = {SourceId.of(obj): obj for obj in objects}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -32,7 +32,7 @@ class TurnControl(Control):
         self.source = SourceId.of(obj)
         self._causes = memory.take()
         # The causes were taken after the Source was read, so read it again: no change may go without its turn.
-        self._obj = place.sources.get(self.source) or obj
+        self._obj = place.sources.once_told(self.source) or obj
         self.routine = not open_request(self._obj)
         self._skipped = False
         self._looked = Cause(0)
@@ -85,10 +85,8 @@ class TurnControl(Control):
         with self._place.polls.since(time.monotonic() - 1) as poll:
             return poll.inputs.fetch(source).revision
 
-    @contextmanager
-    def afresh(self, run: Run) -> Iterator[Run]:
-        with self._place.polls.since(time.monotonic() - 1) as poll:
-            yield replace(run, inputs=poll.inputs, memo=poll.memo)
+    def afresh(self, run: Run) -> AbstractContextManager[Run]:
+        return self._polled_since(time.monotonic() - 1, run)
 
     def behind(self, dependency: SourceId, revision: str) -> None:
         obj = self._place.sources.get(dependency)
@@ -98,6 +96,11 @@ class TurnControl(Control):
             and annotations(obj).get(SYNC_REQUESTED) != revision
         ):
             request_sync(self._place.settings.targets.home, obj, revision)  # It is another shard's.
+
+    @contextmanager
+    def _polled_since(self, moment: float, run: Run) -> Iterator[Run]:
+        with self._place.polls.since(moment) as poll:
+            yield replace(run, inputs=poll.inputs, memo=poll.memo)
 
     def _track(self, job: Job) -> None:
         self._place.drift.track(job.source, self._unrestricted(job), job.ledger.record.entries)

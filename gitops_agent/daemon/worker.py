@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
 
@@ -16,7 +17,7 @@ from gitops_agent.daemon.workplace import Workplace as Workplace
 from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED
-from gitops_agent.model.objects import Obj, Ref, dig
+from gitops_agent.model.objects import Obj, Ref, annotations, dig
 from gitops_agent.model.requests import wanted_with_sync
 from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.control import Superseded
@@ -42,7 +43,7 @@ def take_turn(place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
 
 class _Worker(TurnControl):
     def work(self, poll: Poll) -> None:
-        place, memory = self._place, self._memory
+        place, memory, polled_for = self._place, self._memory, _wishes(self._obj)
         run = Run(place.settings.targets, poll.inputs, place.sources, finalized=True, memo=poll.memo)
         run.may_write, run.stop = place.may_write, place.stop
         if notifier := place.settings.notifier:
@@ -60,8 +61,12 @@ class _Worker(TurnControl):
         try:
             if Cause.DRIFT in self._causes and not dig(obj, "spec", "suspend"):
                 self._repair(run)
+                self._obj = place.sources.get(self.source, self._obj)
             if self._causes & ~Cause.DRIFT:
-                self._sync(run)
+                # A request that came after the poll began may be for a commit that the poll has not seen.
+                late = _wishes(self._obj) != polled_for
+                with self._polled_since(time.monotonic(), run) if late else nullcontext(run) as current:
+                    self._sync(current)
         finally:
             place.drift.end(self.source)
 
@@ -74,7 +79,6 @@ class _Worker(TurnControl):
             run.recheck = True
         if wanted_with_sync(self._obj, REFRESH_REQUESTED):
             run.refresh, run.selected = True, {self.source}
-        self._obj = self._place.sources.get(self.source, self._obj) if Cause.DRIFT in self._causes else self._obj
         outcome, job = sync_source(run, self._obj, self)
         self._place.metrics.polls.inc()
         if outcome is None:
@@ -154,3 +158,7 @@ class _Worker(TurnControl):
             delays += [] if error.permanent else [pause]
         if delays:
             self.again(max(min(delays), 0.5))
+
+
+def _wishes(obj: Obj) -> tuple[object, ...]:
+    return obj["metadata"]["generation"], annotations(obj)

@@ -1,10 +1,16 @@
-"""A sync that a hook has held up, while other Sources went on to newer commits."""
+"""A turn that is held up, while newer commits and requests come."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from gitops_agent.daemon.source_cache import SourceCache
+from gitops_agent.model.source import SourceId
 from tests.support import objects as o
 from tests.support.agent import running
 from tests.support.processes import eventually
+from tests.support.proxy import proxied
 
 
 @pytest.mark.parametrize("heir", ["there before", "a new child"])
@@ -58,3 +64,38 @@ def test_a_commit_that_does_not_concern_the_object_is_no_reason_to_start_again(w
         eventually(lambda: world.get("ConfigMap/moving")["metadata"]["labels"]["gitops-agent.dev/name"] == "heir")
         world.reaches("Ready", "heir", revision)
         assert not agent.logged("starting again")
+
+
+def test_a_request_that_comes_during_a_repair_is_answered_with_the_newest_commit(world):
+    held, go_on = threading.Event(), threading.Event()
+
+    def hold(request):
+        if f"/{world.ns}/configmaps/a" in request.path:
+            held.set()
+            go_on.wait(60)
+
+    world.commit({"app/all.yaml": o.config_map("a")})
+    world.save(drift="Report")  # A report takes a whole sync, in the same turn.
+    with proxied(world) as proxy, running(world):
+        world.reaches("Ready")
+        proxy.refuse = hold
+        world.patch("ConfigMap/a", {"data": {"value": "edited"}})
+        assert held.wait(60)
+        revision = world.commit({"app/all.yaml": [o.config_map("a"), o.config_map("b")]})
+        request = world.request_sync()
+        go_on.set()
+        status = eventually(lambda: (now := world.status()).get("lastHandledSyncRequest") == request and now)
+    assert status["lastAppliedRevision"] == revision
+
+
+def test_a_turn_sees_no_change_before_its_cause_is_noted():
+    source, begun, noted = SourceId("ns", "app"), threading.Event(), threading.Event()
+    obj = {"metadata": {"uid": "u", "resourceVersion": "1"}}
+    cache = SourceCache(lambda *_: (begun.set(), noted.wait(60)))
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(cache.__setitem__, source, obj)
+        assert begun.wait(60)
+        seen = threads.submit(cache.once_told, source)
+        early = wait([seen], timeout=0.1).done
+        noted.set()
+    assert not early and seen.result() == obj
