@@ -15,7 +15,7 @@ from gitops_agent.model.changes import Change
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.markers import SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import open_request, open_rollback_request
+from gitops_agent.model.requests import open_rollback_request
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.control import Control
@@ -33,7 +33,6 @@ class TurnControl(Control):
         self._causes = memory.take()
         # The causes were taken after the Source was read, so read it again: no change may go without its turn.
         self._obj = place.sources.once_told(self.source) or obj
-        self.routine = not open_request(self._obj)
         self._skipped = False
         self._looked = Cause(0)
         """Causes that a wait has answered for now, and that still need their turn."""

@@ -18,7 +18,7 @@ from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import wanted_with_sync
+from gitops_agent.model.requests import open_request, wanted_with_sync
 from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.control import Superseded
 from gitops_agent.reconcile.job import Job
@@ -75,6 +75,7 @@ class _Worker(TurnControl):
 
     def _sync(self, run: Run) -> None:
         started = time.monotonic()
+        self.routine = not open_request(self._obj)
         if Cause.FULL_CHECK in self._causes:
             run.recheck = True
         if wanted_with_sync(self._obj, REFRESH_REQUESTED):
