@@ -140,13 +140,16 @@ def test_removing_the_crd_or_the_agents_namespace_deletes_no_workload(empty_worl
 
 def test_commands_ask_the_running_agent(world):
     world.commit({"child/a.yaml": o.config_map("c")})
+    world.source(git={"url": world.repo.url, "branch": "main"}, path="app")
     with running(world) as agent:
         result = world.deploy(o.config_map("a"), o.claim("data"), world.child("child", dependsOn=needs("app")))
         assert "Asking the running agent" in result.err
         assert result.sources["app"]["state"] == result.sources["child"]["state"] == "Ready"
         assert result.actions["ConfigMap/a"] == "created" and world.exists("ConfigMap/c")
         assert world.deploy(o.config_map("BAD"), code=1).actions == {"ConfigMap/BAD": "failed"}
-        result = world.deploy(o.config_map("a", "2"), code=3)
+        # On its own branch, or the child could wake the agent to apply it before the command asks.
+        world.repo.git("checkout", "--quiet", "-b", "next")
+        result = world.deploy(o.config_map("a", "2"), code=3, git={"url": world.repo.url, "branch": "next"}, path="app")
         assert result.news == {
             "ConfigMap/a": "configured",
             "Source/child": "deleted",
