@@ -35,7 +35,7 @@ def objection(job: Job, ref: Ref, owner: Owner) -> str:
     if obj is None or obj["metadata"].get("deletionTimestamp"):
         return ""
     claim = _standing_claim(job.run, obj)
-    if (newer := _newer_claim(job, obj)) and _keeps(newer, ref) != _keeps(claim, ref):
+    if _is_outdated(job, ref, obj, claim):
         raise Superseded
     if claim.failure and not claim.emptied:
         return f"{both}; the owner cannot be rendered just now ({claim.failure}), so it keeps the object"
@@ -121,8 +121,17 @@ def _keeps(claim: Claim, ref: Ref) -> bool:
     return ref in claim.refs or bool(claim.failure and not claim.emptied)
 
 
-def _newer_claim(job: Job, owner: Obj) -> Claim | None:
-    """While this sync waited, the owner may have got an object from a commit that this sync has not seen."""
+def _is_outdated(job: Job, ref: Ref, owner: Obj, claim: Claim) -> bool:
+    """An object that has been to the owner and left it again shows only in this Source's own newer claim."""
+    if (newer := _newer_claims(job, owner)) is None:
+        return False
+    theirs, ours = newer
+    given_up = ref not in ours.refs and ref in _standing_claim(job.run, job.source.obj).refs
+    return given_up or _keeps(theirs, ref) != _keeps(claim, ref)
+
+
+def _newer_claims(job: Job, owner: Obj) -> tuple[Claim, Claim] | None:
+    """The owner's and this Source's, if the owner has been at a commit that this sync has not seen."""
     run = job.run
     if not run.finalized:
         return None
@@ -132,11 +141,13 @@ def _newer_claim(job: Job, owner: Obj) -> Claim | None:
     if not any(old and attempt and old.revision != attempt for old, attempt in zip(seen, attempts, strict=True)):
         return None
 
-    def look_again() -> Claim:
-        with job.control.afresh(run) as now:
-            return _standing_claim(now, owner)
+    own = run.sources.get(job.source.id, job.source.obj)
 
-    return run.memo.get(("newer claim", *map(version_of, line), attempts), look_again)
+    def look_again() -> tuple[Claim, Claim]:
+        with job.control.afresh(run) as now:
+            return _standing_claim(now, owner), _standing_claim(now, own)
+
+    return run.memo.get(("newer claims", *map(version_of, [own, *line]), attempts), look_again)
 
 
 def _has_left(run: Run, obj: Obj, below: frozenset[SourceId] = frozenset()) -> bool:
