@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from gitops_agent.cluster.events import emit
+from gitops_agent.cluster.sources import source_ref
 from gitops_agent.cluster.watch import Watch
 from gitops_agent.daemon.drift import DriftWatches
 from gitops_agent.daemon.memory import Cause, Memory
@@ -129,10 +130,10 @@ class Leader:
     def _listed(self, objects: list[Obj]) -> None:
         """A status that changed unseen may be from a backup, and then so is all that the last sync left behind."""
         before = self._sources.copy()
-        self._sources.listed(objects)
-        for obj in objects:
-            if (old := before.get(SourceId.of(obj))) and old.get("status") != obj.get("status"):
-                self.enqueue(SourceId.of(obj), Cause.AGAIN)
+        self._sources.listed(objects, lambda source: self._settings.targets.home.get(source_ref(source)))
+        for source, obj in self._sources.copy().items():
+            if (old := before.get(source)) and old.get("status") != obj.get("status"):
+                self.enqueue(source, Cause.AGAIN)
 
     def _source_changed(self, source: SourceId, old: Obj | None, new: Obj | None) -> None:
         with self._lock:

@@ -36,10 +36,18 @@ class SourceCache(Sources):
         with self._lock:
             return self.get(source)
 
-    def listed(self, objects: list[Obj]) -> None:
-        """A list is the truth, even after a restore has turned the resource versions back."""
+    def listed(self, objects: list[Obj], read: Callable[[SourceId], Obj | None] = lambda _: None) -> None:
+        """A list is the truth, even after a restore has turned the resource versions back.
+
+        But the agent's own write may have overtaken it. `read` gets a Source from the server, to tell the two apart.
+        """
         now = {SourceId.of(obj): obj for obj in objects}
         with self._lock:
+            for source, known in self._objects.items():
+                if source in now and _version(now[source]) < _version(known) and (live := read(source)):
+                    now[source] = live
+                    if _version(live) < _version(known):
+                        break  # A restore, which explains the others too.
             self._gone.clear()
             old, self._objects = self._objects, now
             for source in sorted(old.keys() | now.keys()):

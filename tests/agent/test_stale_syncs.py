@@ -42,6 +42,33 @@ def test_it_does_not_take_back_an_object_that_has_moved_on(world, heir):
     assert not world.events("OwnershipConflict")
 
 
+@pytest.mark.parametrize("newest", ["renders", "is broken"])
+def test_it_does_not_take_back_an_object_that_the_heir_has_left_behind(world, newest):
+    hook = o.job("hook", running=True)
+    hook["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
+    slow, heir, moving = (o.config_map(name) for name in ("slow", "heir", "moving"))
+    world.commit({"slow/all.yaml": [slow, hook, moving], "heir/all.yaml": heir})
+    with running(world):
+        world.save("heir", prune=False)
+        world.reaches("Ready", "heir")
+        world.save("slow")
+        (pod,) = eventually(lambda: world.list("Pod"))
+
+        world.commit({"slow/all.yaml": slow, "heir/all.yaml": [heir, moving]})
+        world.settle("heir")
+        world.commit({"slow/all.yaml": slow if newest == "renders" else "a: [", "heir/all.yaml": heir})
+        world.settle("heir")
+        left = world.get("ConfigMap/moving")
+
+        ending = {"metadata": {"annotations": {"sandbox.gitops-agent.dev/outcome": None}}}
+        world.patch(f"Pod/{pod['metadata']['name']}", ending)
+        eventually(lambda: world.status("slow")["state"] != "Processing")
+        world.commit({"slow/all.yaml": o.config_map("slow", "2")})
+        world.settle("slow")
+        assert world.value("slow") == "2"
+    assert world.exists("ConfigMap/moving") and world.get("ConfigMap/moving") == left
+
+
 def test_a_commit_that_does_not_concern_the_object_is_no_reason_to_start_again(world):
     hook = o.job("hook", running=True)
     hook["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
@@ -99,3 +126,30 @@ def test_a_turn_sees_no_change_before_its_cause_is_noted():
         early = wait([seen], timeout=0.1).done
         noted.set()
     assert not early and seen.result() == obj
+
+
+@pytest.mark.parametrize(
+    ("listed", "on_server", "kept", "reads"),
+    [
+        pytest.param(7, 7, 7, 0, id="newer"),
+        pytest.param(5, 5, 5, 0, id="the same"),
+        pytest.param(3, 5, 5, 2, id="overtaken by a write"),
+        pytest.param(3, 6, 6, 2, id="overtaken twice"),
+        pytest.param(3, 3, 3, 1, id="from a backup"),
+        pytest.param(3, None, 3, 2, id="deleted since"),
+    ],
+)
+def test_a_list_turns_a_source_back_only_if_the_server_was(listed, on_server, kept, reads):
+    def at(source, version):
+        return {"metadata": source._asdict() | {"uid": source.name, "resourceVersion": str(version)}}
+
+    def read(source):
+        asked.append(source)
+        return on_server and at(source, on_server)
+
+    sources, asked = [SourceId("ns", name) for name in "ab"], []
+    cache = SourceCache(lambda *_: None)
+    cache.listed([at(source, 5) for source in sources])
+    cache.listed([at(source, listed) for source in sources], read)
+    assert cache.copy() == {source: at(source, kept) for source in sources}
+    assert len(asked) == reads
