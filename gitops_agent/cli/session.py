@@ -190,5 +190,5 @@ def _foreseen(run: Run, source: Source, ref: Ref) -> Obj | None:
 
 def write_under(run: Run, lease: Lease, shards: Sequence[Selector]) -> None:
     """Let the run write while it holds the Lease, and leave the running shards' Sources to them."""
-    run.may_write = lambda _: lease.held
+    run.may_write, run.targets = lambda _: lease.held, run.targets.fenced(lambda: lease.held)
     run.elsewhere = lambda source: bool(selecting(source, shards))

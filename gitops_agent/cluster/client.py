@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 from urllib.parse import quote
 
 from gitops_agent.cluster.discovery import Discovery
@@ -13,7 +14,7 @@ from gitops_agent.model.api_error import ApiError, KindNotServed
 from gitops_agent.model.catalog import Catalog, Resource
 from gitops_agent.model.content import Capabilities
 from gitops_agent.model.markers import FIELD_MANAGER
-from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
+from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref, dig
 
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -22,6 +23,9 @@ PAGE = 2000
 # No object has this resource version, and the server passes over it when it creates one. So an apply that carries
 # it can create an object, but never overwrite one that someone else has just made.
 ONLY_IF_ABSENT = "1"
+_ATTEMPTS = 8
+
+T = TypeVar("T")
 
 
 class Cluster:
@@ -163,12 +167,13 @@ class Cluster:
         query = {"fieldManager": manager}
         return self.transport.request("PATCH", path, query, patch, content_type="application/merge-patch+json")
 
-    def set_status(self, ref: Ref, uid: str, status: Obj) -> Obj:
+    def set_status(self, ref: Ref, uid: str, status: Obj, *, version: str = "") -> Obj:
         """Raises a 404 if the object has another UID. A merge patch can't: a custom resource's status ignores it."""
         path, query = f"{_path(self.resource(ref.group_kind), ref)}/status", {"fieldManager": FIELD_MANAGER}
         steps = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
+            *([{"op": "replace", "path": "/metadata/resourceVersion", "value": version}] if version else []),
         ]
         try:
             return self.transport.request("PATCH", path, query, steps, content_type="application/json-patch+json")
@@ -195,6 +200,20 @@ class Cluster:
             raise
         return None if answer.get("kind") == "Status" else answer
 
+    def overrule(self, ref: Ref, last_seen: Obj | None, write: Callable[[str], T]) -> T:
+        """For a write that holds whatever others did meanwhile. `write` makes it conditional on the version given.
+
+        One that was held up on its way then conflicts with the next leader's, and is stopped at its second attempt.
+        """
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return write(precondition(last_seen))
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            last_seen = self.get(ref, metadata_only=True)
+        return write(precondition(last_seen))
+
     def ensure_namespace(self, name: str) -> bool:
         """Whether it had to be created."""
         if self.get(Ref(*NAMESPACE, "", name), metadata_only=True):
@@ -219,6 +238,15 @@ class Cluster:
     def _path(self, obj: Obj) -> str:
         ref = Ref.of(obj)
         return _path(self.resource(ref.group_kind, obj["apiVersion"]), ref)
+
+
+def precondition(live: Obj | None) -> str:
+    """The resource version with which a write fails unless the object is still as it was seen, or still absent."""
+    return str(dig(live, "metadata", "resourceVersion", default=ONLY_IF_ABSENT))
+
+
+def at_version(obj: Obj, version: str) -> Obj:
+    return obj | {"metadata": obj["metadata"] | {"resourceVersion": version}}
 
 
 def selector(labels: dict[str, str]) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from gitops_agent import __version__
-from gitops_agent.cluster.client import ONLY_IF_ABSENT, Cluster
+from gitops_agent.cluster.client import ONLY_IF_ABSENT, Cluster, at_version
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.crd import CRD_NAME, CRD_RELEASE, source_crd
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
@@ -112,7 +112,8 @@ def set_finalizer(cluster: Cluster, obj: Obj, *, present: bool) -> Obj | None:
 
 def write_status(cluster: Cluster, obj: Obj, status: Obj) -> Obj:
     """The UID keeps this from landing on a newer Source of the same name."""
-    return cluster.set_status(source_ref(SourceId.of(obj)), obj["metadata"]["uid"], status)
+    ref, uid = source_ref(SourceId.of(obj)), obj["metadata"]["uid"]
+    return cluster.overrule(ref, obj, lambda version: cluster.set_status(ref, uid, status, version=version))
 
 
 def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
@@ -124,7 +125,7 @@ def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
     updated = base | {"metadata": meta, "spec": suspension | wanted["spec"]}
     if live is None:
         # The server holds up a POST for two seconds while its CRD is new, but not an apply.
-        return cluster.apply(updated | {"metadata": meta | {"resourceVersion": ONLY_IF_ABSENT}}, manager=CLI_MANAGER)
+        return cluster.apply(at_version(updated, ONLY_IF_ABSENT), manager=CLI_MANAGER)
     return live if updated == live else cluster.replace(updated, manager=CLI_MANAGER)
 
 

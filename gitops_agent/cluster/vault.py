@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from collections.abc import Collection
 
-from gitops_agent.cluster.client import Cluster, selector
+from gitops_agent.cluster.client import Cluster, at_version, selector
 from gitops_agent.model.objects import SECRET, Obj, Ref, annotations, dig, labels
 from gitops_agent.model.source import GROUP, SourceId
 
@@ -29,10 +29,12 @@ class Vault:
         self._cluster = cluster
         self._source = source
         self._split: set[str] = set()
+        self._last_seen: dict[Ref, Obj | None] = {}
 
     def read(self, item: str) -> bytes | None:
         """None for an item that is missing, incomplete or damaged."""
         head = self._cluster.get(self._ref(item))
+        self._last_seen[self._ref(item)] = head and {"metadata": head["metadata"]}
         if head is None:
             return None
         digest = annotations(head).get(_DIGEST, "")
@@ -61,7 +63,7 @@ class Vault:
                 "annotations": {_DIGEST: digest, _PARTS: str(len(parts))},
             }
             body = {"type": f"{GROUP}/state", "data": {"part": base64.b64encode(part).decode()}}
-            self._cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": meta, **body}, metadata_only=True)
+            self._put({"apiVersion": "v1", "kind": "Secret", "metadata": meta, **body})
         if len(parts) > 1:
             self._split.add(item)
         if item in self._split:
@@ -77,6 +79,17 @@ class Vault:
         for secret in self._secrets():
             if labels(secret).get(_ITEM) not in items:
                 self._delete(secret)
+
+    def _put(self, secret: Obj) -> None:
+        """What was made from an earlier reading must not arrive late, over the next leader's."""
+
+        def apply(version: str) -> Obj:
+            return self._cluster.apply(at_version(secret, version), metadata_only=True)
+
+        if (ref := Ref.of(secret)) in self._last_seen:
+            self._last_seen[ref] = self._cluster.overrule(ref, self._last_seen[ref], apply)
+        else:
+            self._cluster.apply(secret, metadata_only=True)
 
     def _secrets(self) -> list[Obj]:
         mine = selector({STATE_OF: self._source.name})

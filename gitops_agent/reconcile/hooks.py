@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 
+from gitops_agent.cluster.client import at_version, precondition
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError, listing
 from gitops_agent.model.markers import HOOK_RUN, read_markers
@@ -18,6 +19,8 @@ from gitops_agent.reconcile.examine import refusal_to_create
 from gitops_agent.reconcile.health import root_cause
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.waiting import expired_job, wait_served
+
+_ATTEMPTS = 5
 
 
 class Hooks:
@@ -129,6 +132,8 @@ class Hooks:
                     made += self._left_over(hook)
                 elif live := self._start(event, hook):
                     made.append((hook, live))
+                    if hook.item.ref.group_kind == CRD:
+                        wait_served(job, [hook.item])
                     if hook.runs:
                         self._finish(event, hook, live)
                         done.append(hook.run)
@@ -151,7 +156,7 @@ class Hooks:
         live = self._job.cluster.get(hook.item.ref) if "hooksucceeded" in hook.policies else None
         return [(hook, live)] if live and annotations(live).get(HOOK_RUN) == hook.run else []
 
-    def _start(self, event: Event, hook: Hook) -> Obj | None:
+    def _start(self, event: Event, hook: Hook, attempts: int = _ATTEMPTS) -> Obj | None:
         """None if there is nothing to do."""
         job, ref = self._job, hook.item.ref
         job.check()
@@ -166,10 +171,12 @@ class Hooks:
             ending = live and live["metadata"].get("deletionTimestamp")
             if live and not ending and annotations(live).get(HOOK_RUN) == hook.run and not _has_failed(hook, live):
                 return live
-            if live and (ending or hook.runs or "beforehookcreation" in hook.policies):
-                self._delete(hook, live)
-            live = job.cluster.apply(hook.body)
+            if live and (ending or hook.runs or "beforehookcreation" in hook.policies) and self._delete(hook, live):
+                live = None
+            live = job.cluster.apply(at_version(hook.body, precondition(live)))
         except ApiError as error:
+            if error.status == 409 and attempts > 1:
+                return self._start(event, hook, attempts - 1)
             if event is Event.POST_DELETE and rejections.lacks_namespace(error):
                 job.notices.append(f"the {event} hook {ref} did not run: its namespace was purged")
                 return None
@@ -178,8 +185,6 @@ class Hooks:
             raise TemporaryError(
                 Reason.HOOK_FAILED, f"cannot run the {event} hook {hook.item}: {rejections.explain(error, ref)}"
             ) from None
-        if ref.group_kind == CRD:
-            wait_served(job, [hook.item])
         return live
 
     def _finish(self, event: Event, hook: Hook, live: Obj) -> None:
@@ -204,16 +209,17 @@ class Hooks:
         if policy in hook.policies:
             self._delete(hook, live)
 
-    def _delete(self, hook: Hook, live: Obj) -> None:
-        """A guarded kind or a kept object is updated in place, whatever the policy says."""
+    def _delete(self, hook: Hook, live: Obj) -> bool:
+        """False for a guarded kind or a kept object, which is updated in place, whatever the policy says."""
         job, ref, uid = self._job, hook.item.ref, live["metadata"]["uid"]
         if ref.group_kind in GUARDED or hook.item.markers.keep or read_markers(live, job.spec.selectors).keep:
-            return
+            return False
         job.check()
         if not job.delete_and_wait(ref, uid):
             raise TemporaryError(
                 Reason.HOOK_FAILED, f"the hook {hook.item} is still terminating after {job.spec.timeout}"
             )
+        return True
 
 
 class _HookFailed(AgentError):

@@ -41,6 +41,7 @@ class Status:
         self._obj = obj
         self._generation: int = obj["metadata"].get("generation", 0)
         self._current: Obj = obj.get("status") or {}
+        self._last_seen = obj
 
     @contextlib.contextmanager
     def fetching(self) -> Iterator[None]:
@@ -134,12 +135,12 @@ class Status:
             return
         before = self._obj | {"status": self._current}
         try:
-            self._run.remember(after := write_status(self._run.cluster, before, status))
+            self._run.remember(after := write_status(self._run.cluster, self._last_seen, status))
         except ApiError as error:
             if error.status == 404:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None
             raise
-        self._current = status
+        self._current, self._last_seen = status, after
         self._run.status_changed(before, after)
         for ref, message in (
             conditions.reported_drift(status).items() - conditions.reported_drift(before["status"]).items()

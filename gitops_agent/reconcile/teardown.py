@@ -173,9 +173,9 @@ def _finalize(job: Job, remaining: Collection[Ref], *, must_succeed: bool) -> No
 
 def _remove(run: Run, obj: Obj) -> None:
     """The finalizer goes before the delete, so that no agent takes this for a teardown still to be done."""
-    source = SourceId.of(obj)
-    Vault(run.cluster, source).keep_only(())
-    if (live := run.cluster.get(source_ref(source))) and live["metadata"]["uid"] == obj["metadata"]["uid"]:
-        set_finalizer(run.cluster, live, present=False)
-        run.cluster.delete(source_ref(source), uid=obj["metadata"]["uid"])
+    source, cluster, uid = SourceId.of(obj), run.cluster, obj["metadata"]["uid"]
+    Vault(cluster, source).keep_only(())
+    live = cluster.get(ref := source_ref(source))
+    if live and live["metadata"]["uid"] == uid and (bare := set_finalizer(cluster, live, present=False)):
+        cluster.overrule(ref, bare, lambda version: cluster.delete(ref, uid=uid, version=version))
     run.sources.pop(source, None)

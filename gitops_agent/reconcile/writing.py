@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gitops_agent.cluster.client import ONLY_IF_ABSENT
+from gitops_agent.cluster.client import ONLY_IF_ABSENT, at_version, precondition
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.markers import OWNER_LABELS, owner_labels
@@ -74,7 +74,7 @@ def _write_with_plugins(job: Job, intent: Intent) -> Obj:
 
 def _write(job: Job, intent: Intent) -> Obj:
     assert intent.body
-    ref, version = intent.item.ref, intent.live["metadata"]["resourceVersion"] if intent.live else ONLY_IF_ABSENT
+    ref, version = intent.item.ref, precondition(intent.live)
     if intent.relabel:
         return job.cluster.patch(
             ref,
@@ -91,9 +91,7 @@ def _write(job: Job, intent: Intent) -> Obj:
     elif intent.takeover:
         patch = {"metadata": intent.takeover.patch | {"resourceVersion": version}}
         version = job.cluster.patch(ref, patch, api_version=intent.body["apiVersion"])["metadata"]["resourceVersion"]
-    return job.cluster.apply(
-        intent.body | {"metadata": intent.body["metadata"] | {"resourceVersion": version}}, metadata_only=True
-    )
+    return job.cluster.apply(at_version(intent.body, version), metadata_only=True)
 
 
 def _make_way(job: Job, intent: Intent) -> None:
