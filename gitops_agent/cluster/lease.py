@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import socket
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -51,7 +52,7 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._valid_until
+        return _uptime() < self._valid_until
 
     def acquire(self) -> bool:
         """One attempt. On success the Lease is renewed in the background until `release`."""
@@ -80,7 +81,7 @@ class Lease:
         return time.monotonic() - self._seen[1] > duration or has_died(self._current)
 
     def _claim(self) -> bool:
-        started, now = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        started, now = _uptime(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         old = self._current or {"metadata": {"name": self.ref.name, "namespace": self.ref.namespace}}
         since = old["spec"].get("acquireTime") if self.holder == self._identity else now
         notes = {_PROCESS: f"{_process_space()} {os.getpid()}", SELECTOR: self._selector or ""}
@@ -125,6 +126,11 @@ class Lease:
                 if self.holder != self._identity:
                     self._valid_until = 0
                     return
+
+
+def _uptime() -> float:
+    """On Linux the monotonic clock stands still while the machine sleeps, but a Lease runs out all the same."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
 
 def _process_space() -> str:
