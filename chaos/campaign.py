@@ -16,7 +16,7 @@ from chaos import process_faults as process
 from chaos import storage_faults as storage
 from chaos.lab import Lab
 from chaos.model import Json
-from chaos.proxy import CUT
+from chaos.proxy import CUT, HOLD
 
 _ROUND = 125
 _BETWEEN_FAULTS, _BETWEEN_CHANGES = 0.35, 1.0
@@ -35,7 +35,8 @@ class Fault:
 
 FAULTS = (
     *(Fault(f"SIGKILL during {at}", "process", 2, partial(process.kill, at)) for at in process.MOMENTS),
-    Fault("leader frozen past its Lease", "process", 1, process.freeze, slow=True),
+    Fault("leader frozen past its Lease", "process", 1, partial(process.freeze, 503), slow=True),
+    Fault("write held up past the Lease", "process", 1, partial(process.freeze, HOLD), slow=True),
     Fault("API server restarted", "process", 1, process.restart_api_server, slow=True),
     Fault("etcd restarted", "process", 1, process.restart_etcd, slow=True),
     Fault("429", "cluster", 9, partial(network.refuse, (429,))),

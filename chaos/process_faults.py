@@ -38,21 +38,23 @@ def kill(moment: str, lab: Lab, random: Random) -> bool:
     )
 
 
-def freeze(lab: Lab, random: Random) -> bool:
-    """The leader stops with a write to try again, and wakes when its successor has moved things on."""
-    moment, frozen = random.choice(("apply", "record write", "status write")), []
+def freeze(answer: int, lab: Lab, random: Random) -> bool:
+    """The leader stops with a write refused or held up, and wakes when its successor has moved things on."""
+    moment, frozen = random.choice(("hooks", "apply", "prune", "record write", "status write")), []
 
     def strike() -> None:
         if leader := lab.agents.leader():
             lab.agents.signal(leader, signal.SIGSTOP)
             frozen.append(leader)
 
-    trap = Trap(MOMENTS[moment], 503, action=strike)
+    trap = Trap(MOMENTS[moment], answer, action=strike)
     if not _spring(lab, moment, trap, random) or not frozen:
+        trap.released.set()
         return False
     succeeded = wait_for(lambda: lab.agents.leader() not in (None, frozen[0]), 60, 0.5)
     time.sleep(4)
     late = lab.cluster.last_writes[frozen[0].login] = []
+    trap.released.set()
     lab.agents.signal(frozen[0], signal.SIGCONT)
     woken = time.monotonic()
     time.sleep(2)

@@ -12,7 +12,7 @@ from typing import Any
 
 from gitops_agent.sandbox.supervisor import LOOPBACK
 
-CUT, TRUNCATE = 0, 1
+HOLD, CUT, TRUNCATE = -1, 0, 1
 _OWN_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "server")
 _EXPIRED = json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}}).encode()
 
@@ -33,7 +33,7 @@ class Request:
 class Trap:
     matches: Callable[[Request], bool]
     answer: int = CUT
-    """An HTTP status, CUT for none at all, or TRUNCATE for half of the real one."""
+    """An HTTP status, CUT for none at all, TRUNCATE for half of the real one, or HOLD to pass it on once `released`."""
     forward: bool = False
     """Whether the server gets the request first."""
     times: int = 1
@@ -42,6 +42,7 @@ class Trap:
     caught: str = ""
     """The method and path of the last request that it spoilt."""
     sprung: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
 
 
 class Proxy(ThreadingHTTPServer):
@@ -132,7 +133,11 @@ class _Handler(BaseHTTPRequestHandler):
         content = reply.read() if reply else b""
         trap.action()
         trap.sprung.set()
-        if trap.answer == TRUNCATE and reply:
+        if trap.answer == HOLD:
+            trap.released.wait(120)
+            reply = self._forward(request)
+            self._answer(reply.status, reply.getheaders(), reply.read())
+        elif trap.answer == TRUNCATE and reply:
             self._answer(reply.status, reply.getheaders(), content, len(content) // 2)
         elif trap.answer > TRUNCATE:
             refusal = json.dumps({"kind": "Status", "code": trap.answer, "message": "refused by the proxy"})
