@@ -200,19 +200,19 @@ class Cluster:
             raise
         return None if answer.get("kind") == "Status" else answer
 
-    def overrule(self, ref: Ref, last_seen: Obj | None, write: Callable[[str], T]) -> T:
-        """For a write that holds whatever others did meanwhile. `write` makes it conditional on the version given.
+    def overrule(self, ref: Ref, last_seen: Obj | None, write: Callable[[Obj | None], T]) -> T:
+        """For a write that holds whatever others did meanwhile. `write` makes it conditional on the state given.
 
         One that was held up on its way then conflicts with the next leader's, and is stopped at its second attempt.
         """
         for _ in range(_ATTEMPTS - 1):
             try:
-                return write(precondition(last_seen))
+                return write(last_seen)
             except ApiError as error:
                 if error.status != 409:
                     raise
             last_seen = self.get(ref, metadata_only=True)
-        return write(precondition(last_seen))
+        return write(last_seen)
 
     def ensure_namespace(self, name: str) -> bool:
         """Whether it had to be created."""
@@ -240,13 +240,17 @@ class Cluster:
         return _path(self.resource(ref.group_kind, obj["apiVersion"]), ref)
 
 
-def precondition(live: Obj | None) -> str:
-    """The resource version with which a write fails unless the object is still as it was seen, or still absent."""
+def resource_version(live: Obj | None) -> str:
     return str(dig(live, "metadata", "resourceVersion", default=ONLY_IF_ABSENT))
 
 
-def at_version(obj: Obj, version: str) -> Obj:
-    return obj | {"metadata": obj["metadata"] | {"resourceVersion": version}}
+def if_still(live: Obj | None, obj: Obj) -> Obj:
+    """`obj`, such that applying it conflicts unless the object is still `live`, or still absent.
+
+    Without the UID, the server would create an object that has been deleted since.
+    """
+    identity = {"uid": uid} if (uid := dig(live, "metadata", "uid")) else {}
+    return obj | {"metadata": obj["metadata"] | identity | {"resourceVersion": resource_version(live)}}
 
 
 def selector(labels: dict[str, str]) -> str:

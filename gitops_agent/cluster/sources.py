@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from gitops_agent import __version__
-from gitops_agent.cluster.client import ONLY_IF_ABSENT, Cluster, at_version
+from gitops_agent.cluster.client import Cluster, if_still, resource_version
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.crd import CRD_NAME, CRD_RELEASE, source_crd
 from gitops_agent.model.errors import Reason, TemporaryError, UsageError
@@ -113,7 +113,7 @@ def set_finalizer(cluster: Cluster, obj: Obj, *, present: bool) -> Obj | None:
 def write_status(cluster: Cluster, obj: Obj, status: Obj) -> Obj:
     """The UID keeps this from landing on a newer Source of the same name."""
     ref, uid = source_ref(SourceId.of(obj)), obj["metadata"]["uid"]
-    return cluster.overrule(ref, obj, lambda version: cluster.set_status(ref, uid, status, version=version))
+    return cluster.overrule(ref, obj, lambda seen: cluster.set_status(ref, uid, status, version=resource_version(seen)))
 
 
 def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
@@ -125,7 +125,7 @@ def _save(cluster: Cluster, source: SourceId, wanted: Obj) -> Obj:
     updated = base | {"metadata": meta, "spec": suspension | wanted["spec"]}
     if live is None:
         # The server holds up a POST for two seconds while its CRD is new, but not an apply.
-        return cluster.apply(at_version(updated, ONLY_IF_ABSENT), manager=CLI_MANAGER)
+        return cluster.apply(if_still(None, updated), manager=CLI_MANAGER)
     return live if updated == live else cluster.replace(updated, manager=CLI_MANAGER)
 
 

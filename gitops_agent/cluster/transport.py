@@ -20,9 +20,10 @@ from gitops_agent.cluster.stream import Stream
 from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.objects import Obj
 
-__all__ = ["JSON", "Stream", "Transport"]
+__all__ = ["JSON", "LEASE_LOST", "Stream", "Transport"]
 
 JSON = "application/json"
+LEASE_LOST = "the agent no longer holds the Lease, so it stopped writing"
 
 # The server gives up on a request after a minute, and says why.
 _TIMEOUT = urllib3.Timeout(connect=10, read=70)
@@ -113,7 +114,7 @@ class Transport:
             sent = urllib3.HTTPHeaderDict({**headers, **channel.headers})
             sent.extend([("User-Agent", f"gitops-agent/{__version__}"), *self._login.impersonation()])
             if method != "GET" and not self.may_write():
-                raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
+                raise TemporaryError(Reason.INTERRUPTED, LEASE_LOST)
             status = 0
             try:
                 response = channel.pool.urlopen(

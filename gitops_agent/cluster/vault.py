@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from collections.abc import Collection
 
-from gitops_agent.cluster.client import Cluster, at_version, selector
+from gitops_agent.cluster.client import Cluster, if_still, selector
 from gitops_agent.model.objects import SECRET, Obj, Ref, annotations, dig, labels
 from gitops_agent.model.source import GROUP, SourceId
 
@@ -83,8 +83,8 @@ class Vault:
     def _put(self, secret: Obj) -> None:
         """What was made from an earlier reading must not arrive late, over the next leader's."""
 
-        def apply(version: str) -> Obj:
-            return self._cluster.apply(at_version(secret, version), metadata_only=True)
+        def apply(seen: Obj | None) -> Obj:
+            return self._cluster.apply(if_still(seen, secret), metadata_only=True)
 
         if (ref := Ref.of(secret)) in self._last_seen:
             self._last_seen[ref] = self._cluster.overrule(ref, self._last_seen[ref], apply)

@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from gitops_agent.cluster.client import at_version, precondition
+from gitops_agent.cluster.client import if_still
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.errors import REVISION_FAULTS, AgentError, PermanentError, Reason, TemporaryError, listing
 from gitops_agent.model.markers import HOOK_RUN, read_markers
@@ -132,8 +133,7 @@ class Hooks:
                     made += self._left_over(hook)
                 elif live := self._start(event, hook):
                     made.append((hook, live))
-                    if hook.item.ref.group_kind == CRD:
-                        wait_served(job, [hook.item])
+                    self._await_kind(hook, live)
                     if hook.runs:
                         self._finish(event, hook, live)
                         done.append(hook.run)
@@ -167,13 +167,17 @@ class Hooks:
             if live and (why := objection_to(live, job.source.owner)):
                 if not hook.is_shared:
                     raise _HookFailed(event, hook, why)
+                if attempts < _ATTEMPTS:  # Another Source has only just made it.
+                    self._await_kind(hook, live)
                 return None
             ending = live and live["metadata"].get("deletionTimestamp")
-            if live and not ending and annotations(live).get(HOOK_RUN) == hook.run and not _has_failed(hook, live):
+            started = live and not ending and annotations(live).get(HOOK_RUN) == hook.run
+            # After a conflict it is this very attempt's, whose answer was lost, so even a failure stands.
+            if live and started and (attempts < _ATTEMPTS or not _has_failed(hook, live)):
                 return live
             if live and (ending or hook.runs or "beforehookcreation" in hook.policies) and self._delete(hook, live):
                 live = None
-            live = job.cluster.apply(at_version(hook.body, precondition(live)))
+            live = job.cluster.apply(if_still(live, hook.body))
         except ApiError as error:
             if error.status == 409 and attempts > 1:
                 return self._start(event, hook, attempts - 1)
@@ -186,6 +190,10 @@ class Hooks:
                 Reason.HOOK_FAILED, f"cannot run the {event} hook {hook.item}: {rejections.explain(error, ref)}"
             ) from None
         return live
+
+    def _await_kind(self, hook: Hook, live: Obj) -> None:
+        if hook.item.ref.group_kind == CRD:
+            wait_served(self._job, [replace(hook.item, obj=live)])
 
     def _finish(self, event: Event, hook: Hook, live: Obj) -> None:
         job = self._job

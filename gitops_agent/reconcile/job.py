@@ -74,7 +74,7 @@ class Job:
 
     @property
     def ledger(self) -> Ledger:
-        self._ledger = self._ledger or Ledger(self.run.cluster, self.source)
+        self._ledger = self._ledger or Ledger(self.run.bookkeeping(self.source.id), self.source)
         return self._ledger
 
     @property
@@ -110,8 +110,7 @@ class Job:
         self.control.alive()
         if self.run.stop.is_set():
             raise TemporaryError(Reason.INTERRUPTED, "the sync was interrupted; the next one carries on from here")
-        if not self.run.may_write(self.source.id):
-            raise TemporaryError(Reason.INTERRUPTED, "the agent no longer holds the Lease, so it stopped writing")
+        self.run.check_in_charge(self.source.id)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return map_concurrently(work, items, _REQUESTS_AT_ONCE)

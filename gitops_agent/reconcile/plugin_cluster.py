@@ -66,7 +66,7 @@ class _PluginCluster(Cluster):
         exists = version != ONLY_IF_ABSENT if version else self._plain.get(ref, metadata_only=True)
         verb = "update" if exists else "create"
         if ref not in self.under_way:
-            self.plugins.tell(f"before_{verb}", _merged(obj, {"metadata": {"resourceVersion": None}}))
+            self.plugins.tell(f"before_{verb}", _merged(obj, {"metadata": {"resourceVersion": None, "uid": None}}))
         self._after(verb, result := self._plain.apply(obj, manager=manager))
         return result
 

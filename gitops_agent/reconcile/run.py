@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.targets import Targets
+from gitops_agent.cluster.transport import LEASE_LOST
 from gitops_agent.model.changes import Outcome
+from gitops_agent.model.errors import Reason, TemporaryError
 from gitops_agent.model.objects import Obj
 from gitops_agent.model.rollback import Rollback
 from gitops_agent.model.source import SourceId
@@ -89,6 +91,20 @@ class Run:
     def cluster(self) -> Cluster:
         """The Sources' own cluster, as the agent."""
         return self.targets.home
+
+    def bookkeeping(self, source: SourceId) -> Cluster:
+        """For a Source's status and record, which another shard may take over while this one keeps its Lease."""
+
+        def may_write() -> bool:
+            self.check_in_charge(source)
+            return self.cluster.transport.may_write()
+
+        return self.cluster.fenced(may_write)
+
+    def check_in_charge(self, source: SourceId) -> None:
+        if not self.may_write(source):
+            moved = "the Source was deleted or has left this shard, so its sync stopped"
+            raise TemporaryError(Reason.INTERRUPTED, moved if self.cluster.transport.may_write() else LEASE_LOST)
 
     def remember(self, obj: Obj) -> None:
         self.sources[SourceId.of(obj)] = obj

@@ -133,9 +133,9 @@ class Status:
     def _write(self, status: Obj) -> None:
         if self._run.preview or status == self._current:
             return
-        before = self._obj | {"status": self._current}
+        before, cluster = self._obj | {"status": self._current}, self._run.bookkeeping(SourceId.of(self._obj))
         try:
-            self._run.remember(after := write_status(self._run.cluster, self._last_seen, status))
+            self._run.remember(after := write_status(cluster, self._last_seen, status))
         except ApiError as error:
             if error.status == 404:
                 raise TemporaryError(Reason.INTERRUPTED, "the Source was deleted during its sync") from None

@@ -174,8 +174,12 @@ def _finalize(job: Job, remaining: Collection[Ref], *, must_succeed: bool) -> No
 def _remove(run: Run, obj: Obj) -> None:
     """The finalizer goes before the delete, so that no agent takes this for a teardown still to be done."""
     source, cluster, uid = SourceId.of(obj), run.cluster, obj["metadata"]["uid"]
+
+    def delete(seen: Obj | None) -> None:
+        if seen and seen["metadata"]["uid"] == uid:
+            cluster.delete(ref, uid=uid, version=seen["metadata"]["resourceVersion"])
+
     Vault(cluster, source).keep_only(())
-    live = cluster.get(ref := source_ref(source))
-    if live and live["metadata"]["uid"] == uid and (bare := set_finalizer(cluster, live, present=False)):
-        cluster.overrule(ref, bare, lambda version: cluster.delete(ref, uid=uid, version=version))
+    if (live := cluster.get(ref := source_ref(source))) and live["metadata"]["uid"] == uid:
+        cluster.overrule(ref, set_finalizer(cluster, live, present=False), delete)
     run.sources.pop(source, None)

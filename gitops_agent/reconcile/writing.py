@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gitops_agent.cluster.client import ONLY_IF_ABSENT, at_version, precondition
+from gitops_agent.cluster.client import if_still, resource_version
 from gitops_agent.model.api_error import ApiError
 from gitops_agent.model.changes import Action, Change
 from gitops_agent.model.markers import OWNER_LABELS, owner_labels
@@ -74,7 +74,7 @@ def _write_with_plugins(job: Job, intent: Intent) -> Obj:
 
 def _write(job: Job, intent: Intent) -> Obj:
     assert intent.body
-    ref, version = intent.item.ref, precondition(intent.live)
+    ref, live, version = intent.item.ref, intent.live, resource_version(intent.live)
     if intent.relabel:
         return job.cluster.patch(
             ref,
@@ -87,11 +87,11 @@ def _write(job: Job, intent: Intent) -> Obj:
         )
     if intent.recreate:
         _make_way(job, intent)
-        version = ONLY_IF_ABSENT
+        live = None
     elif intent.takeover:
         patch = {"metadata": intent.takeover.patch | {"resourceVersion": version}}
-        version = job.cluster.patch(ref, patch, api_version=intent.body["apiVersion"])["metadata"]["resourceVersion"]
-    return job.cluster.apply(at_version(intent.body, version), metadata_only=True)
+        live = job.cluster.patch(ref, patch, api_version=intent.body["apiVersion"])
+    return job.cluster.apply(if_still(live, intent.body), metadata_only=True)
 
 
 def _make_way(job: Job, intent: Intent) -> None:

@@ -16,6 +16,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = body
         if status := proxy.refuse(self):
             content = json.dumps({"kind": "Status", "code": status, "message": "refused by the proxy"}).encode()
             self.send_response(status)

@@ -1,5 +1,6 @@
 """A writer can stand still between its check of the Lease and its write, while its successor moves things on."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from types import SimpleNamespace
@@ -9,11 +10,14 @@ import pytest
 from gitops_agent.cli.options import ClusterFlags, MachineFlags
 from gitops_agent.cli.session import Session, write_under
 from gitops_agent.model.source import SourceId
+from gitops_agent.plan.hooks import progress
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.teardown import tear_down
 from tests.support import objects as o
+from tests.support.processes import eventually
 from tests.support.proxy import proxied
 
+PRE_SYNC = {"argocd.argoproj.io/hook": "PreSync"}
 WRITES = {
     "status": "/sources/app/status",
     "record": "/secrets/gitops-agent.app.record",
@@ -23,7 +27,7 @@ WRITES = {
 
 
 def release(value):
-    return o.config_map("app", value), o.config_map("hook", value, annotations={"argocd.argoproj.io/hook": "PreSync"})
+    return o.config_map("app", value), o.config_map("hook", value, annotations=PRE_SYNC)
 
 
 def held_up(world, work, method, path, meanwhile, *, deposed):
@@ -69,6 +73,36 @@ def test_a_late_write_does_not_undo_what_the_successor_did(world, write):
     assert "no longer holds the Lease" in ending.outcome.message
 
 
+@pytest.mark.parametrize("write", ["record", "object"])
+def test_a_late_update_does_not_bring_back_what_the_successor_deleted(world, write):
+    def delete():
+        world.agent("delete", "app", "-n", world.ns, "--yes")
+
+    world.deploy(o.config_map("app", "1"))
+    world.commit({"app/all.yaml": o.config_map("app", "2")})
+    held_up(world, sync_source, "PATCH", WRITES[write], delete, deposed=True)
+    assert not world.exists("ConfigMap/app") and not world.list("Secret")
+
+
+@pytest.mark.parametrize("write", ["status", "record"])
+def test_a_shard_that_still_has_its_lease_leaves_a_source_that_has_moved_on(world, write):
+    moved = Event()
+
+    def sync_as_shard(run, obj):
+        run.may_write = lambda _source: not moved.is_set()
+        return sync_source(run, obj)
+
+    def succeed():
+        moved.set()
+        world.deploy(*release("3"))
+        return everything(world)
+
+    world.deploy(*release("1"))
+    world.commit({"app/all.yaml": list(release("2"))})
+    ending, left = held_up(world, sync_as_shard, "PATCH", WRITES[write], succeed, deposed=False)
+    assert everything(world) == left and "has left this shard" in ending.outcome.message
+
+
 def test_a_late_deletion_spares_a_source_that_the_successor_has_synced(world):
     world.deploy(*release("1"))
     outcome, _ = held_up(world, tear_down, "DELETE", "/sources/app", lambda: world.deploy(*release("2")), deposed=True)
@@ -87,6 +121,17 @@ def test_someone_elses_label_does_not_stop_a_writer_that_has_the_lease(world, wr
     assert world.get(name)["metadata"]["labels"]["backup"] == "done"
 
 
+@pytest.mark.parametrize(("write", "name"), [("object", "ConfigMap/app"), ("record", "Secret/gitops-agent.app.record")])
+def test_what_someone_deletes_just_before_its_update_is_made_again(world, write, name):
+    def delete():
+        world.cluster.delete(world.ref(name))
+
+    world.deploy(*release("1"))
+    world.commit({"app/all.yaml": list(release("2"))})
+    ending, _ = held_up(world, sync_source, "PATCH", WRITES[write], delete, deposed=False)
+    assert not ending.outcome.error and world.exists(name) and world.value("app") == "2"
+
+
 def test_a_hook_does_not_overwrite_an_object_that_someone_has_just_made(world):
     def make():
         return world.create(o.config_map("hook", "theirs"))
@@ -96,3 +141,34 @@ def test_a_hook_does_not_overwrite_an_object_that_someone_has_just_made(world):
     ending, theirs = held_up(world, sync_source, "PATCH", WRITES["hook"], make, deposed=False)
     assert world.get("ConfigMap/hook") == theirs
     assert ending.outcome.error.reason == "HookFailed"
+
+
+def test_a_hook_that_failed_while_its_answer_was_lost_does_not_run_again(world):
+    job, first = o.job("migrate", annotations=PRE_SYNC), []
+    job["spec"]["template"]["metadata"]["annotations"] = {"sandbox.gitops-agent.dev/outcome": "Failed"}
+
+    def lose_answer(request):
+        if request.command != "PATCH" or "/jobs/migrate?" not in request.path or "dryRun" in request.path or first:
+            return None
+        first.append(world.cluster.apply(json.loads(request.body))["metadata"]["uid"])
+        eventually(lambda: progress(world.get("Job/migrate")).state == "failed")
+        return 504
+
+    with proxied(world) as proxy:
+        proxy.refuse = lose_answer
+        assert "failed" in world.deploy(o.config_map("app"), job, code=1).message
+    assert [world.uid("Job/migrate")] == first
+
+
+def test_a_crd_hook_that_another_source_has_just_made_is_waited_for(world):
+    hook = {"helm.sh/hook": "crd-install"}
+
+    def come_first(request):
+        if request.command == "PATCH" and "/widgets." in request.path and "dryRun" not in request.path:
+            world.cluster.apply(o.crd(world.group, annotations=hook | {"gitops-agent.dev/hook-of": "other/other"}))
+
+    manifests = o.crd(world.group, annotations=hook), o.widget(world.group, "w", annotations=PRE_SYNC)
+    with proxied(world) as proxy:
+        proxy.refuse = come_first
+        world.deploy(*manifests, o.config_map("app"), selectors={"like": "ArgoCD"})
+    assert world.exists("Widget/w")
