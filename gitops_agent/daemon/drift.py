@@ -13,6 +13,7 @@ from gitops_agent.model.objects import GroupKind, Obj, Ref
 from gitops_agent.model.record import Entry
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.plan.drift import may_have_drifted, signature
+from gitops_agent.plan.evidence import applied_for, is_as_applied
 
 # An object that needs more repairs than this in a row is being fought over.
 _FREE_REPAIRS = 3
@@ -31,6 +32,8 @@ class _Tracked:
     source: Source | None = None
     cluster: Cluster | None = None
     entries: Mapping[Ref, Entry] = field(default_factory=dict)
+    overdue: Collection[Ref] = ()
+    """Objects that are not on record, but have to be pruned if they turn up."""
     kinds: set[GroupKind] = field(default_factory=set)
     busy: bool = False
     """A sync is writing, so `entries` are behind, and changes are judged afterwards."""
@@ -57,15 +60,20 @@ class DriftWatches:
         with self._lock:
             self._tracked.setdefault(source, _Tracked()).busy = True
 
-    def track(self, source: Source, cluster: Cluster, entries: Mapping[Ref, Entry]) -> None:
+    def track(
+        self, source: Source, cluster: Cluster, entries: Mapping[Ref, Entry], overdue: Collection[Ref] = ()
+    ) -> None:
         """A kind is watched once an object of it has been applied, which is after its CRD was ready."""
         catalog = cluster.catalog  # This may be a request, so it is made before taking the lock.
         kinds = {ref.group_kind for ref, entry in entries.items() if entry.digest}
+        overdue = {ref for ref in overdue if ref not in entries}
+        kinds |= {ref.group_kind for ref in overdue}
         kinds = {kind for kind in kinds if (served := catalog.find(kind)) and "watch" in served.verbs}
         with self._lock:
             tracked = self._tracked.setdefault(source.id, _Tracked())
             same = (tracked.cluster, tracked.kinds) == (cluster, kinds)
             tracked.source, tracked.cluster, tracked.entries, tracked.kinds = source, cluster, entries, kinds
+            tracked.overdue = overdue
             if not same:
                 self._adjust_watches()
 
@@ -147,7 +155,8 @@ class DriftWatches:
         with self._lock:
             for source, tracked in self._tracked.items():
                 if tracked.cluster is cluster and kind in tracked.kinds:
-                    states = {ref: found.get(ref) for ref in list(tracked.entries) if ref.group_kind == kind}
+                    known = (*list(tracked.entries), *tracked.overdue)
+                    states = {ref: found.get(ref) for ref in known if ref.group_kind == kind}
                     self._note(source, tracked, states)
 
     def _changed(self, cluster: Cluster, obj: Obj, gone: bool) -> None:
@@ -183,6 +192,8 @@ class DriftWatches:
 
 
 def _is_drift(tracked: _Tracked, ref: Ref, live: Obj | None) -> bool:
+    if ref in tracked.overdue and tracked.source:
+        return bool(live and applied_for(live) == tracked.source.owner and is_as_applied(live))
     entry = tracked.entries.get(ref)
     if not (entry and entry.digest and tracked.source) or not may_have_drifted(live, entry, tracked.source.spec):
         return False

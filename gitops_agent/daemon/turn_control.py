@@ -102,7 +102,8 @@ class TurnControl(Control):
             yield replace(run, inputs=poll.inputs, memo=poll.memo)
 
     def _track(self, job: Job) -> None:
-        self._place.drift.track(job.source, self._unrestricted(job), job.ledger.record.entries)
+        record = job.ledger.record
+        self._place.drift.track(job.source, self._unrestricted(job), record.entries, record.overdue)
 
     def _unrestricted(self, job: Job) -> Cluster:
         return job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))

@@ -70,11 +70,14 @@ class Record:
     adopted: set[Ref] = field(default_factory=set)
     """Objects that existed before the Source first applied them. A rollback must not delete those."""
     rollback: Rollback | None = None
+    overdue: dict[Ref, int] = field(default_factory=dict)
+    """Objects that were on record but absent, so a former leader may yet create them; and until when, in Unix time."""
 
     def encode(self) -> bytes:
         optional = {
             "adopted": list(map(list, sorted(self.adopted))),
             "rollback": self.rollback and asdict(self.rollback),
+            "overdue": [[*ref, until] for ref, until in sorted(self.overdue.items())],
         }
         return orjson.dumps(
             {
@@ -116,6 +119,7 @@ class Record:
                 salt=typed(stored["salt"], str),
                 adopted={ref for ref, _ in ref_rows(stored.get("adopted", []))},
                 rollback=checked(Rollback(**stored["rollback"])) if "rollback" in stored else None,
+                overdue={ref: until for ref, (until,) in ref_rows(stored.get("overdue", []), int)},
             )
         except (ValueError, KeyError, TypeError, IndexError):
             return None

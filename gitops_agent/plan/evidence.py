@@ -4,7 +4,7 @@ import hashlib
 
 import orjson
 
-from gitops_agent.model.markers import FIELD_MANAGER, labelled_owner
+from gitops_agent.model.markers import FIELD_MANAGER, OWNER_LABELS, labelled_owner
 from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.source import Owner
 from gitops_agent.plan import fieldsets
@@ -42,6 +42,11 @@ def is_original(obj: Obj) -> bool:
     """False for a copy that brought `managedFields` along: it was applied before it existed."""
     created = obj["metadata"].get("creationTimestamp", "")
     return any(entry.get("time", "") >= created for entry in fieldsets.entries(obj) if is_ours(entry))
+
+
+def is_as_applied(obj: Obj) -> bool:
+    """An original, with the owner labels that the agent gave it."""
+    return is_original(obj) and not placed_by_others(obj)["metadata"]["labels"].keys() & OWNER_LABELS
 
 
 def was_there_at(obj: Obj, time: str) -> bool:

@@ -1,6 +1,7 @@
 """A Source's record and snapshots in the cluster, and how far they can be trusted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 
 from gitops_agent.cluster.client import Cluster
 from gitops_agent.cluster.vault import Vault, digest_of
@@ -18,6 +19,7 @@ from gitops_agent.plan.prune import hold_from_status
 _RECORD, _SNAPSHOT = "record", "snapshot-"
 _STILL = "9999"  # Later than any timestamp.
 _SNAPSHOTS_KEPT = 5
+_OVERDUE_FOR = 24 * 3600
 
 
 class Ledger:
@@ -89,6 +91,13 @@ class Ledger:
         entries = self.record.entries
         self._before = {ref: entries[ref] for ref in refs if ref in entries}
         entries |= dict.fromkeys(refs, Entry())
+
+    def note_absent(self, refs: Iterable[Ref], now: datetime) -> None:
+        """A creation has no precondition, so a former leader's can arrive after the object was pruned."""
+        record, moment = self.record, int(now.timestamp())
+        record.overdue = {ref: until for ref, until in record.overdue.items() if until > moment}
+        for ref in record.entries.keys() & refs:
+            record.overdue.setdefault(ref, moment + _OVERDUE_FOR)
 
     def withdraw(self, ref: Ref) -> None:
         """It was not written after all."""

@@ -58,9 +58,11 @@ def situation(job: Job, survey: Survey) -> Situation:
 def plan_prune(
     job: Job, rendered: Collection[Ref], survey: Survey, at: Situation, tear_down: TearDown
 ) -> list[Verdict]:
-    for ref in list(job.ledger.record.entries):
-        if ref not in rendered and ref not in survey.owned and ref.group_kind in survey.listed:
-            job.ledger.forget(ref)
+    unrendered = job.ledger.record.entries.keys() - rendered
+    gone = [ref for ref in unrendered if ref not in survey.owned and ref.group_kind in survey.listed]
+    job.ledger.note_absent(gone, job.now)
+    for ref in gone:
+        job.ledger.forget(ref)
     # One object can be served under two groups.
     in_use = {live["metadata"]["uid"] for ref in rendered if (live := survey.seen.get(ref))}
     left = [live for ref, live in survey.owned.items() if ref not in rendered and live["metadata"]["uid"] not in in_use]

@@ -54,6 +54,7 @@ def repair(job: Job, items: Iterable[Desired]) -> bool:
 
     intents = job.each(lambda item: examine(job, item), items)
     ours = [with_drift_policy(job, intent) for intent in intents if is_ours(intent)]
+    job.ledger.note_absent((intent.item.ref for intent in ours if intent.writes and not intent.live), job.now)
     # A report, or the end of one, changes the conditions.
     reports = any(each.reported for each in job.drift.values()) or reported_drift(job.source.obj.get("status") or {})
     whole = len(ours) == len(intents) and not reports

@@ -1,5 +1,6 @@
 """Finds out what is live, from metadata alone: one list by owner label for each kind, and a look for the rest."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from gitops_agent.model.markers import OWNER_HUB, labelled_owner, owner_labels
 from gitops_agent.model.objects import NAMESPACE, GroupKind, Obj, Ref
 from gitops_agent.model.record import Entry
 from gitops_agent.plan.desired import rendered_refs
-from gitops_agent.plan.evidence import is_original, was_there_at
+from gitops_agent.plan.evidence import is_as_applied, is_original, was_there_at
 from gitops_agent.reconcile.job import Job
 
 _WORTH_A_LIST = 4
@@ -70,8 +71,9 @@ def namespaces_by_kind(refs: Iterable[Ref]) -> dict[GroupKind, set[str]]:
 def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
     ledger = job.ledger
     known = namespaces_by_kind((*rendered, *ledger.record.entries))
+    overdue = namespaces_by_kind(ledger.record.overdue)
     recorded = {ref.group_kind for ref in ledger.record.entries}
-    places = dict(known)
+    places = overdue | known
     if ledger.lost:
         # The record no longer says where to look, so look everywhere.
         served = (kind for kind, resource in job.cluster.catalog.kinds.items() if {"list", "delete"} <= resource.verbs)
@@ -79,6 +81,9 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
 
     def look(kind: GroupKind) -> list[Obj] | ApiError:
         try:
+            if more := overdue.get(kind, set()) - places[kind]:
+                with contextlib.suppress(ApiError):  # The account may have given up its rights there.
+                    return list_labelled(job, kind, places[kind] | more, metadata_only=True)
             return list_labelled(job, kind, places[kind], metadata_only=True)
         except ApiError as error:
             return error
@@ -92,7 +97,8 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
         survey.listed.add(kind)
         for live in found:
             survey.seen[ref := Ref.of(live)] = live
-            if job.owns(live) and (ref in ledger.record.entries or (not ledger.complete and is_original(live))):
+            on_record = ref in ledger.record.entries or (ref in ledger.record.overdue and is_as_applied(live))
+            if job.owns(live) and (on_record or (not ledger.complete and is_original(live))):
                 survey.owned[ref] = live
             elif job.owns(live) and not ledger.complete and ref not in rendered:
                 doubtful[ref] = live

@@ -60,6 +60,7 @@ def write_ahead(job: Job, status: Status, plan: SyncPlan) -> None:
     plan.hooks.begin()
     note_rendered(job, plan.intents)
     announced = [intent.item.ref for intent in plan.intents if intent.writes]
+    job.ledger.note_absent((intent.item.ref for intent in plan.intents if intent.writes and not intent.live), job.now)
     job.ledger.announce(announced)
     if (writes := bool(announced or plan.hooks.pending)) or job.rollback:
         job.ledger.save()

@@ -37,6 +37,11 @@ def test_record_1_with_its_optional_keys():
     assert record.rollback.automatic and record.rollback.changes == {"created": 1}
 
 
+def test_record_1_with_overdue_objects():
+    record = Record.decode((STORED / "record-1-overdue.json").read_bytes())
+    assert record.overdue == {SETTINGS: 1798761600} and Record.decode(record.encode()) == record
+
+
 def test_snapshot_1():
     snapshot = Snapshot.decode((STORED / "snapshot-1.json").read_bytes())
     (manifest,), (hook,) = snapshot.render.manifests, snapshot.render.hooks

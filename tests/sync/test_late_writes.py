@@ -2,6 +2,8 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from threading import Event
 from types import SimpleNamespace
 
@@ -10,10 +12,13 @@ import pytest
 from gitops_agent.cli.options import ClusterFlags, MachineFlags
 from gitops_agent.cli.session import Session, write_under
 from gitops_agent.model.source import SourceId
+from gitops_agent.model.validation import parse_source
 from gitops_agent.plan.hooks import progress
+from gitops_agent.reconcile.ledger import Ledger
 from gitops_agent.reconcile.pipeline import sync_source
 from gitops_agent.reconcile.teardown import tear_down
 from tests.support import objects as o
+from tests.support.agent import running
 from tests.support.processes import eventually
 from tests.support.proxy import proxied
 
@@ -82,6 +87,68 @@ def test_a_late_update_does_not_bring_back_what_the_successor_deleted(world, wri
     world.commit({"app/all.yaml": o.config_map("app", "2")})
     held_up(world, sync_source, "PATCH", WRITES[write], delete, deposed=True)
     assert not world.exists("ConfigMap/app") and not world.list("Secret")
+
+
+@pytest.mark.parametrize("made_by_successor", [False, True])
+@pytest.mark.parametrize("by", ["command", "running agent"])
+def test_a_late_creation_of_what_has_left_the_render_is_pruned(world, by, made_by_successor):
+    app, late = o.config_map("app"), o.secret("late", key="value")
+
+    def succeed():
+        if made_by_successor:
+            world.sync()
+        world.deploy(app)
+        if by == "running agent":
+            stack.enter_context(running(world))
+            world.settle()
+
+    world.deploy(app, interval="1h")
+    world.commit({"app/all.yaml": [app, late]})
+    with ExitStack() as stack:
+        ending, _ = held_up(world, sync_source, "PATCH", "/secrets/late", succeed, deposed=True)
+        assert [each.ref.name for each in ending.outcome.changes if each.action == "created"] == ["late"]
+        if by == "command":
+            assert world.sync().news == {"Secret/late": "deleted"}
+        eventually(lambda: not world.exists("Secret/late"))
+
+
+@pytest.mark.parametrize("arrival", ["restored", "relabelled"])
+def test_only_the_agents_own_creation_counts_as_late(world, arrival):
+    world.deploy(o.config_map("app"), o.config_map("gone"))
+    backup = world.get("ConfigMap/gone")
+    world.cluster.delete(world.ref("ConfigMap/gone"))
+    world.deploy(o.config_map("app"))
+    if arrival == "restored":
+        world.restore(backup, "gone")
+    else:
+        world.cluster.apply(o.config_map("gone", namespace=world.ns))
+        world.patch("ConfigMap/gone", {"metadata": {"labels": backup["metadata"]["labels"]}})
+    assert not world.sync().news and world.exists("ConfigMap/gone")
+
+
+def test_pruning_goes_on_once_the_account_may_not_look_where_an_object_is_expected(world):
+    other, app, going = f"{world.ns}-other", o.config_map("app"), o.config_map("going")
+    world.cluster.ensure_namespace(other)
+    for namespace in (world.ns, other):
+        world.kubectl("-n", namespace, "create", "role", "tenant", "--verb=*", "--resource=configmaps")
+        binding = ("rolebinding", "tenant", "--role=tenant", f"--serviceaccount={world.ns}:tenant")
+        world.kubectl("-n", namespace, "create", *binding)
+    world.kubectl("create", "serviceaccount", "tenant")
+    world.deploy(app, going, o.config_map("gone", namespace=other), serviceAccountName="tenant")
+    world.cluster.delete(world.ref("ConfigMap/gone", other))
+    world.deploy(app, going)
+    world.kubectl("-n", other, "delete", "rolebinding", "tenant")
+    assert world.deploy(app).news == {"ConfigMap/going": "deleted"}
+
+
+def test_an_object_is_expected_for_a_day(world):
+    world.deploy(o.config_map("app"))
+    ledger, now = Ledger(world.cluster, parse_source(world.get("Source/app"))), datetime.now(UTC)
+    ledger.note_absent([world.ref("ConfigMap/app"), world.ref("ConfigMap/never-on-record")], now)
+    ledger.note_absent([world.ref("ConfigMap/app")], now + timedelta(hours=23))
+    assert list(ledger.record.overdue) == [world.ref("ConfigMap/app")]
+    ledger.note_absent([], now + timedelta(hours=24))
+    assert not ledger.record.overdue
 
 
 @pytest.mark.parametrize("write", ["status", "record"])
