@@ -32,8 +32,8 @@ class _Tracked:
     source: Source | None = None
     cluster: Cluster | None = None
     entries: Mapping[Ref, Entry] = field(default_factory=dict)
-    overdue: Collection[Ref] = ()
-    """Objects that are not on record, but have to be pruned if they turn up."""
+    overdue: set[Ref] = field(default_factory=set)
+    """To be pruned if they turn up. They get no watch of their own: the next whole sync finds them anyway."""
     kinds: set[GroupKind] = field(default_factory=set)
     busy: bool = False
     """A sync is writing, so `entries` are behind, and changes are judged afterwards."""
@@ -66,14 +66,12 @@ class DriftWatches:
         """A kind is watched once an object of it has been applied, which is after its CRD was ready."""
         catalog = cluster.catalog  # This may be a request, so it is made before taking the lock.
         kinds = {ref.group_kind for ref, entry in entries.items() if entry.digest}
-        overdue = {ref for ref in overdue if ref not in entries}
-        kinds |= {ref.group_kind for ref in overdue}
         kinds = {kind for kind in kinds if (served := catalog.find(kind)) and "watch" in served.verbs}
         with self._lock:
             tracked = self._tracked.setdefault(source.id, _Tracked())
             same = (tracked.cluster, tracked.kinds) == (cluster, kinds)
             tracked.source, tracked.cluster, tracked.entries, tracked.kinds = source, cluster, entries, kinds
-            tracked.overdue = overdue
+            tracked.overdue = {ref for ref in overdue if ref not in entries}
             if not same:
                 self._adjust_watches()
 
@@ -83,7 +81,7 @@ class DriftWatches:
                 tracked.busy = False
                 tracked.changes = {ref: live for ref, live in tracked.changes.items() if _is_drift(tracked, ref, live)}
                 for table in (tracked.examined, tracked.fights, tracked.revisit):
-                    for ref in table.keys() - tracked.entries.keys():
+                    for ref in table.keys() - tracked.entries.keys() - tracked.overdue:
                         del table[ref]
                 self._announce(source, tracked)
 
@@ -192,9 +190,10 @@ class DriftWatches:
 
 
 def _is_drift(tracked: _Tracked, ref: Ref, live: Obj | None) -> bool:
-    if ref in tracked.overdue and tracked.source:
-        return bool(live and applied_for(live) == tracked.source.owner and is_as_applied(live))
-    entry = tracked.entries.get(ref)
-    if not (entry and entry.digest and tracked.source) or not may_have_drifted(live, entry, tracked.source.spec):
-        return False
-    return ref not in tracked.examined or tracked.examined[ref] != tracked.signature(live)
+    entry, source = tracked.entries.get(ref), tracked.source
+    suspect: object
+    if ref in tracked.overdue:
+        suspect = source and live and applied_for(live) == source.owner and is_as_applied(live)
+    else:
+        suspect = source and entry and entry.digest and may_have_drifted(live, entry, source.spec)
+    return bool(suspect) and (ref not in tracked.examined or tracked.examined[ref] != tracked.signature(live))

@@ -102,8 +102,8 @@ class TurnControl(Control):
             yield replace(run, inputs=poll.inputs, memo=poll.memo)
 
     def _track(self, job: Job) -> None:
-        record = job.ledger.record
-        self._place.drift.track(job.source, self._unrestricted(job), record.entries, record.overdue)
+        ledger = job.ledger
+        self._place.drift.track(job.source, self._unrestricted(job), ledger.record.entries, ledger.overdue(job.now))
 
     def _unrestricted(self, job: Job) -> Cluster:
         return job.run.targets.unrestricted(job.source, job.run.inputs.reader(job.source))

@@ -19,7 +19,7 @@ from gitops_agent.plan.prune import hold_from_status
 _RECORD, _SNAPSHOT = "record", "snapshot-"
 _STILL = "9999"  # Later than any timestamp.
 _SNAPSHOTS_KEPT = 5
-_OVERDUE_FOR = 24 * 3600
+_DAY = 24 * 3600
 
 
 class Ledger:
@@ -95,9 +95,16 @@ class Ledger:
     def note_absent(self, refs: Iterable[Ref], now: datetime) -> None:
         """A creation has no precondition, so a former leader's can arrive after the object was pruned."""
         record, moment = self.record, int(now.timestamp())
-        record.overdue = {ref: until for ref, until in record.overdue.items() if until > moment}
-        for ref in record.entries.keys() & refs:
-            record.overdue.setdefault(ref, moment + _OVERDUE_FOR)
+        if absent := record.entries.keys() & refs:
+            record.overdue = {ref: record.overdue[ref] for ref in self.overdue(now)}
+        for ref in absent:
+            if ref in record.kept:  # The marker is about to be forgotten, and a late object would lack it.
+                record.overdue.pop(ref, None)
+            elif record.overdue.get(ref, 0) < moment + _DAY:
+                record.overdue[ref] = moment + 2 * _DAY  # With room to spare, so that a retry changes nothing.
+
+    def overdue(self, now: datetime) -> set[Ref]:
+        return {ref for ref, until in self.record.overdue.items() if until > now.timestamp()}
 
     def withdraw(self, ref: Ref) -> None:
         """It was not written after all."""

@@ -71,7 +71,7 @@ def namespaces_by_kind(refs: Iterable[Ref]) -> dict[GroupKind, set[str]]:
 def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
     ledger = job.ledger
     known = namespaces_by_kind((*rendered, *ledger.record.entries))
-    overdue = namespaces_by_kind(ledger.record.overdue)
+    overdue = namespaces_by_kind(expected := ledger.overdue(job.now))
     recorded = {ref.group_kind for ref in ledger.record.entries}
     places = overdue | known
     if ledger.lost:
@@ -97,7 +97,7 @@ def _find_owned(job: Job, survey: Survey, rendered: Collection[Ref]) -> None:
         survey.listed.add(kind)
         for live in found:
             survey.seen[ref := Ref.of(live)] = live
-            on_record = ref in ledger.record.entries or (ref in ledger.record.overdue and is_as_applied(live))
+            on_record = ref in ledger.record.entries or (ref in expected and is_as_applied(live))
             if job.owns(live) and (on_record or (not ledger.complete and is_original(live))):
                 survey.owned[ref] = live
             elif job.owns(live) and not ledger.complete and ref not in rendered:

@@ -92,7 +92,7 @@ def test_a_late_update_does_not_bring_back_what_the_successor_deleted(world, wri
 @pytest.mark.parametrize("made_by_successor", [False, True])
 @pytest.mark.parametrize("by", ["command", "running agent"])
 def test_a_late_creation_of_what_has_left_the_render_is_pruned(world, by, made_by_successor):
-    app, late = o.config_map("app"), o.secret("late", key="value")
+    app, late = o.secret("app", key="value"), o.secret("late", key="value")
 
     def succeed():
         if made_by_successor:
@@ -141,14 +141,29 @@ def test_pruning_goes_on_once_the_account_may_not_look_where_an_object_is_expect
     assert world.deploy(app).news == {"ConfigMap/going": "deleted"}
 
 
-def test_an_object_is_expected_for_a_day(world):
+def test_a_late_creation_stays_if_git_had_marked_it_to_be_kept(world):
+    def succeed():
+        world.deploy(app, o.config_map("late", markers={"apply": "ignore", "prune": "disabled"}))
+        world.deploy(app)
+
+    world.deploy(app := o.config_map("app"))
+    world.commit({"app/all.yaml": [app, o.config_map("late")]})
+    held_up(world, sync_source, "PATCH", "/configmaps/late", succeed, deposed=True)
+    assert not world.sync().news and world.exists("ConfigMap/late")
+
+
+def test_an_object_is_expected_for_at_least_a_day_and_neither_a_retry_nor_expiry_changes_the_record(world):
     world.deploy(o.config_map("app"))
     ledger, now = Ledger(world.cluster, parse_source(world.get("Source/app"))), datetime.now(UTC)
-    ledger.note_absent([world.ref("ConfigMap/app"), world.ref("ConfigMap/never-on-record")], now)
-    ledger.note_absent([world.ref("ConfigMap/app")], now + timedelta(hours=23))
-    assert list(ledger.record.overdue) == [world.ref("ConfigMap/app")]
-    ledger.note_absent([], now + timedelta(hours=24))
-    assert not ledger.record.overdue
+    app, day = world.ref("ConfigMap/app"), timedelta(days=1)
+    ledger.note_absent([app, world.ref("ConfigMap/never-on-record")], now)
+    noted = ledger.record.encode()
+    ledger.note_absent([app], now + day / 2)
+    ledger.note_absent([], now + 3 * day)
+    assert ledger.record.encode() == noted
+    assert (ledger.overdue(now + day), ledger.overdue(now + 2 * day)) == ({app}, set())
+    ledger.note_absent([app], now + 1.9 * day)
+    assert ledger.overdue(now + 2.9 * day) == {app}
 
 
 @pytest.mark.parametrize("write", ["status", "record"])
