@@ -38,6 +38,7 @@ class Lab:
         self._journal = stack.enter_context((output / "journal.txt").open("w", buffering=1))
         self.violations: list[str] = []
         self.late_writes = 0
+        self.held_up: list[tuple[str, float]] = []
         self.records_spoiled: list[tuple[str, float]] = []
         self.sandbox = stack.enter_context(Sandbox(toolbox := Toolbox()))
         self.api = Api(self.sandbox)
@@ -100,6 +101,7 @@ class Lab:
             self.stream.deleted_by_hand,
             self.records_spoiled,
             self._placed,
+            self.held_up,
         )
         return Replay(truth, sightings, self.witness.gaps)
 

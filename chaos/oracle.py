@@ -9,6 +9,7 @@ from chaos.witness import Sighting
 _STATE = "gitops-agent."
 _MOST_STATE_SECRETS = 8  # A record, a report, five snapshots and the last healthy one.
 _RECORD_TO_HOOK = 2  # Seconds between putting a release on record and starting its hook.
+_TO_PRUNE_LATE = 5  # Seconds for which a claim may overlook an object that a former leader has just created.
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Truth:
     records_spoiled: Collection[tuple[str, float]] = ()
     """Whose, and when."""
     bystanders_placed: float = 0
+    held_up: Collection[tuple[str, float]] = ()
+    """Objects whose write was held up past its Lease, and when it was passed on."""
 
 
 class Replay:
@@ -115,7 +118,8 @@ class Replay:
                 yield f"{claim} {name} is {seen and (seen.owner, seen.value[-6:])}, not {item.value[-6:]}"
         for name, seen in self._live.items() if "Degraded" not in source.facts["true"] else ():
             if name.startswith("item-") and seen.owner == source.name and name not in state.items:
-                yield f"{claim} {name} is not pruned"
+                late = any(name == held and 0 <= source.time - at < _TO_PRUNE_LATE for held, at in self._truth.held_up)
+                yield from () if late else [f"{claim} {name} is not pruned"]
 
 
 def differences(

@@ -9,7 +9,7 @@ from chaos import model
 from chaos.agents import Agent
 from chaos.api import wait_for
 from chaos.lab import Lab
-from chaos.proxy import CUT, Request, Trap
+from chaos.proxy import CUT, HOLD, Request, Trap
 
 _ON_ITS_WAY = 0.5
 _ITEMS = ("/item-", "-configmap", "-secret")
@@ -54,6 +54,8 @@ def freeze(answer: int, lab: Lab, random: Random) -> bool:
     succeeded = wait_for(lambda: lab.agents.leader() not in (None, frozen[0]), 60, 0.5)
     time.sleep(4)
     late = lab.cluster.last_writes[frozen[0].login] = []
+    if answer == HOLD:
+        lab.held_up.append((trap.caught.partition("?")[0].rpartition("/")[2], time.monotonic()))
     trap.released.set()
     lab.agents.signal(frozen[0], signal.SIGCONT)
     woken = time.monotonic()

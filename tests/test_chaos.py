@@ -63,6 +63,14 @@ def test_only_a_gap_around_the_release_excuses_an_unseen_hook(gap, violations):
     assert len(Replay(Truth(HISTORY, {"second": 1}, ()), sightings, [gap]).violations) == violations
 
 
+@pytest.mark.parametrize(
+    ("name", "at", "violations"), [("item-2", 10, 0), ("item-2", 5, 1), ("item-2", 12, 1), ("x", 10, 1)]
+)
+def test_only_a_write_that_has_just_arrived_late_excuses_an_unpruned_object(name, at, violations):
+    sightings = [replace(seen, version=number) for number, seen in enumerate([TWO, UPDATED, CLAIM])]
+    assert len(Replay(Truth(HISTORY, {"second": 1}, (), held_up=[(name, at)]), sightings).violations) == violations
+
+
 @pytest.mark.parametrize("before", [b"", b"a", b"ab"])
 def test_a_canary_is_found_in_base64_at_any_offset(before):
     assert leaks.find(base64.b64encode(before + b"canaryKey123"), "a log")
