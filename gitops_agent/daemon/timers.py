@@ -39,6 +39,9 @@ class Timers:
                 self._scheduler.remove_job(f"{source} {name}")
 
     def close(self) -> None:
+        # This waits for a timer that is firing, which a stopped scheduler would fail to remove.
+        self._scheduler.pause()
+        self._scheduler.remove_all_jobs()
         self._scheduler.shutdown(wait=False)
 
     def _add(self, source: SourceId, name: str, action: Callable[[], object], trigger: str, **when: object) -> None:
