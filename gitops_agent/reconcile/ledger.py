@@ -93,7 +93,7 @@ class Ledger:
         entries |= dict.fromkeys(refs, Entry())
 
     def note_absent(self, refs: Iterable[Ref], now: datetime) -> None:
-        """A creation has no precondition, so a former leader's can arrive after the object was pruned."""
+        """A creation needs only absence, so a former leader's can arrive after the object was pruned."""
         record, moment = self.record, int(now.timestamp())
         if absent := record.entries.keys() & refs:
             record.overdue = {ref: record.overdue[ref] for ref in self.overdue(now)}
