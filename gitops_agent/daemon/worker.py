@@ -18,7 +18,7 @@ from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import open_request, wanted_with_sync
+from gitops_agent.model.requests import open_request, open_rollback_request, wanted_with_sync
 from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.control import Superseded
 from gitops_agent.reconcile.job import Job
@@ -75,13 +75,15 @@ class _Worker(TurnControl):
 
     def _sync(self, run: Run) -> None:
         started = time.monotonic()
-        self.routine = not open_request(self._obj)
+        self.routine = not (open_request(self._obj) or open_rollback_request(self._obj))
         if Cause.FULL_CHECK in self._causes:
             run.recheck = True
         if wanted_with_sync(self._obj, REFRESH_REQUESTED):
             run.refresh, run.selected = True, {self.source}
         outcome, job = sync_source(run, self._obj, self)
         self._place.metrics.polls.inc()
+        if outcome is None and run.stop.is_set():
+            return
         if outcome is None:
             _log.info("starting again, as a newer revision, spec or request has come", extra={"source": self.source})
         if outcome is None or self._looked:
@@ -117,7 +119,7 @@ class _Worker(TurnControl):
             self._causes |= Cause.AGAIN
 
     def _finalize(self, run: Run) -> None:
-        memory = self._memory
+        memory, self.routine = self._memory, True
         self._place.drift.forget(self.source)
         self._place.timers.cancel(self.source)
         earlier = memory.error if memory.generation == self._obj["metadata"]["generation"] else None

@@ -16,7 +16,7 @@ from gitops_agent.fetch.address import Address
 from gitops_agent.fetch.git_access import Access, local_access, remote_access
 from gitops_agent.fetch.job import Job
 from gitops_agent.model.errors import AgentError, PermanentError, Reason, TemporaryError
-from gitops_agent.system.process import process_group
+from gitops_agent.system.process import process_group, raise_if_killed
 from gitops_agent.system.redaction import redact
 
 _SETTINGS = (
@@ -84,6 +84,7 @@ class GitCommand:
                 watch.join()
         if watch.error:
             raise watch.error
+        raise_if_killed("git", process.returncode)
         if process.returncode or not watch.output_read:
             raise self._failure(watch.stderr.decode(errors="replace"))
 

@@ -141,7 +141,7 @@ class Mirror:
             try:
                 self._fetch(1, _refspec(prefix))
             except TemporaryError as error:  # Not every server gives out commits by hash.
-                if error.reason is Reason.TIMEOUT:
+                if error.reason in (Reason.TIMEOUT, Reason.INTERRUPTED):
                     raise
             commit = self._find(prefix)
         if not commit and self.refs().commits:

@@ -47,6 +47,15 @@ class Release:
     """Tells this release's hooks from those of an earlier one with the same inputs."""
 
 
+class FailedHook(NamedTuple):
+    """The status knows only the latest error, so any outage would make it forget this one."""
+
+    run: str
+    generation: int
+    """Of the spec that it failed under, which a newer one may cure. 0 once someone has asked for another attempt."""
+    message: str
+
+
 @dataclass
 class Record:
     entries: dict[Ref, Entry] = field(default_factory=dict)
@@ -72,12 +81,14 @@ class Record:
     rollback: Rollback | None = None
     overdue: dict[Ref, int] = field(default_factory=dict)
     """Objects that were on record but absent, so a former leader may yet create them; and until when, in Unix time."""
+    failed_hook: FailedHook | None = None
 
     def encode(self) -> bytes:
         optional = {
             "adopted": list(map(list, sorted(self.adopted))),
             "rollback": self.rollback and asdict(self.rollback),
             "overdue": [[*ref, until] for ref, until in sorted(self.overdue.items())],
+            "failedHook": list(self.failed_hook or ()),
         }
         return orjson.dumps(
             {
@@ -102,6 +113,7 @@ class Record:
         """None for data that is damaged."""
         try:
             stored = open_versioned(data, _VERSION, "record")
+            failed = rows([stored["failedHook"]] if "failedHook" in stored else [], str, int, str)
             return cls(
                 entries={ref: Entry(*row) for ref, row in ref_rows(stored["objects"], str, str)},
                 holds={ref: Hold(*row) for ref, row in ref_rows(stored["holds"], str, int, str, bool)},
@@ -120,6 +132,7 @@ class Record:
                 adopted={ref for ref, _ in ref_rows(stored.get("adopted", []))},
                 rollback=checked(Rollback(**stored["rollback"])) if "rollback" in stored else None,
                 overdue={ref: until for ref, (until,) in ref_rows(stored.get("overdue", []), int)},
+                failed_hook=FailedHook(*failed[0]) if failed else None,
             )
         except (ValueError, KeyError, TypeError, IndexError):
             return None

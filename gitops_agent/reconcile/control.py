@@ -25,7 +25,7 @@ class Superseded(Exception):
 
 class Control:
     routine = False
-    """Nobody is waiting for this sync: it can go on without its dependencies if nothing is new."""
+    """Nobody is waiting for this sync: it can do without its dependencies if nothing is new, and retries no hook."""
 
     def __init__(self, turn: Turn | None = None) -> None:
         self._turn = turn

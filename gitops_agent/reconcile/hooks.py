@@ -18,6 +18,7 @@ from gitops_agent.plan.hooks import Event, Hook, hooks_for, objection_to, progre
 from gitops_agent.plan.prune import GUARDED
 from gitops_agent.reconcile.examine import refusal_to_create
 from gitops_agent.reconcile.health import root_cause
+from gitops_agent.reconcile.hook_failures import HookFailures
 from gitops_agent.reconcile.job import Job
 from gitops_agent.reconcile.waiting import expired_job, wait_served
 
@@ -31,6 +32,7 @@ class Hooks:
         self._job = job
         self._snapshot = snapshot
         self._ordinary = ordinary
+        self._failures = HookFailures(job)
         self._release = job.ledger.record.release
         if self._release.name != snapshot.release:
             through = not self._release.name and job.ledger.was_through(snapshot.release, job.revision)
@@ -69,7 +71,11 @@ class Hooks:
         self._job.hooks += [f"{event} hook {hook.item.ref}" for event, hooks in self._due.items() for hook in hooks]
 
     def begin(self) -> None:
-        self._job.ledger.record.release = self._release
+        record = self._job.ledger.record
+        if record.release is not self._release:
+            record.release = self._release
+            self._failures.forget()
+        self._failures.note_request()
 
     def before_wave(self, wave: int) -> None:
         self._run(self._pre, self._due.pop(self._pre, []))
@@ -84,6 +90,7 @@ class Hooks:
         self._run(self._post, self._due.pop(self._post, []))
         self._release.finished = True
         self._release.done.clear()
+        self._failures.forget()
 
     @contextlib.contextmanager
     def on_failure(self) -> Iterator[None]:
@@ -124,6 +131,7 @@ class Hooks:
         if not hooks:
             return
         job, done = self._job, self._release.done
+        self._failures.refuse_unasked(hooks)
         job.stage(f"{event} hooks", len(hooks))
         made: list[tuple[Hook, Obj]] = []
         try:
@@ -133,6 +141,7 @@ class Hooks:
                     made += self._left_over(hook)
                 elif live := self._start(event, hook):
                     made.append((hook, live))
+                    self._failures.started(hook)
                     self._await_kind(hook, live)
                     if hook.runs:
                         self._finish(event, hook, live)
@@ -141,6 +150,8 @@ class Hooks:
                     job.hooks.append(f"{event} hook {hook.item.ref}")
                 job.progress(1)
         except _HookFailed as failure:
+            if event is not Event.SYNC_FAIL:  # Those run once, however they end.
+                self._failures.note(failure.hook, failure.message)
             # After a timeout the hook is still at work, and needs what the earlier ones made.
             for hook, live in reversed(made):
                 self._clean_up(hook, live, "hookfailed" if hook is failure.hook else "hooksucceeded")
@@ -173,7 +184,8 @@ class Hooks:
             ending = live and live["metadata"].get("deletionTimestamp")
             started = live and not ending and annotations(live).get(HOOK_RUN) == hook.run
             # After a conflict it is this very attempt's, whose answer was lost, so even a failure stands.
-            if live and started and (attempts < _ATTEMPTS or not _has_failed(hook, live)):
+            retry = attempts == _ATTEMPTS and self._failures.may_retry(hook)
+            if live and started and not (retry and _has_failed(hook, live)):
                 return live
             if live and (ending or hook.runs or "beforehookcreation" in hook.policies) and self._delete(hook, live):
                 live = None

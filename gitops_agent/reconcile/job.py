@@ -28,6 +28,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _REQUESTS_AT_ONCE = 8
 
 
+def stopped() -> TemporaryError:
+    return TemporaryError(Reason.INTERRUPTED, "the sync was interrupted; the next one carries on from here")
+
+
 class Job:
     def __init__(self, run: Run, source: Source, control: Control | None = None) -> None:
         self.run = run
@@ -109,7 +113,7 @@ class Job:
         """Called before each write and during each wait."""
         self.control.alive()
         if self.run.stop.is_set():
-            raise TemporaryError(Reason.INTERRUPTED, "the sync was interrupted; the next one carries on from here")
+            raise stopped()
         self.run.check_in_charge(self.source.id)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -4,14 +4,14 @@ import contextlib
 from typing import NamedTuple
 
 from gitops_agent.model.changes import Outcome
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.objects import Obj, dig
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.applying import apply_all, preview_all
 from gitops_agent.reconcile.choosing import choose_snapshot
 from gitops_agent.reconcile.control import Control, Superseded
-from gitops_agent.reconcile.job import Job
+from gitops_agent.reconcile.job import Job, stopped
 from gitops_agent.reconcile.pruning import prune
 from gitops_agent.reconcile.rendering import concealed
 from gitops_agent.reconcile.rivals import spare_contested
@@ -25,7 +25,7 @@ from gitops_agent.reconcile.waiting import wait_for_named, wait_healthy
 
 class Ending(NamedTuple):
     outcome: Outcome | None
-    """None if the sync gave way to a newer one."""
+    """None if the sync gave way to a newer one, or to the next leader's."""
     job: Job | None
 
 
@@ -39,15 +39,23 @@ def sync_source(run: Run, obj: Obj, control: Control | None = None) -> Ending:
         job.control.started(job)
         _sync(job, status)
     except Superseded:
-        assert job
-        with contextlib.suppress(AgentError):
-            status.keep_record(job)
-        return Ending(None, job)
+        return _give_way(job, status)
     except Exception as caught:
         error = AgentError.of(caught)
+        if error.reason is Reason.INTERRUPTED and run.stop.is_set():
+            if run.finalized and status.untouched:
+                return _give_way(job, status)  # It was only a look, so the last outcome is still the truth.
+            error = stopped()  # Also for a program that the stop has killed.
     outcome = status.end(job, error)
     run.observer.finished(outcome)
     return Ending(outcome, job)
+
+
+def _give_way(job: Job | None, status: Status) -> Ending:
+    if job and job.has_ledger:
+        with contextlib.suppress(AgentError):
+            status.keep_record(job)
+    return Ending(None, job)
 
 
 def _sync(job: Job, status: Status) -> None:

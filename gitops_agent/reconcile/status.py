@@ -43,6 +43,10 @@ class Status:
         self._current: Obj = obj.get("status") or {}
         self._last_seen = obj
 
+    @property
+    def untouched(self) -> bool:
+        return self._last_seen is self._obj
+
     @contextlib.contextmanager
     def fetching(self) -> Iterator[None]:
         """A new spec shows as Processing if this takes a while. Otherwise the next write comes soon enough."""

@@ -75,9 +75,14 @@ def run(
             except OverflowError:
                 message = f"{name} printed more than {format_size(max_output)}"
                 raise overflow or PermanentError(Reason.LIMIT_EXCEEDED, message) from None
-    if -done.status in (signal.SIGKILL, signal.SIGTERM):  # That says nothing about its input, so it is tried again.
-        raise TemporaryError(Reason.INTERRUPTED, f"{name} was killed by signal {-done.status}; memory may have run out")
+    raise_if_killed(name, done.status)
     return done
+
+
+def raise_if_killed(name: str, status: int) -> None:
+    """That says nothing about its input, so it is tried again."""
+    if -status in (signal.SIGKILL, signal.SIGTERM):
+        raise TemporaryError(Reason.INTERRUPTED, f"{name} was killed by signal {-status}; memory may have run out")
 
 
 @contextlib.contextmanager

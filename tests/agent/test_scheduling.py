@@ -1,19 +1,15 @@
+import os
 import socket
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from tests.support import objects as o
 from tests.support.agent import running
-from tests.support.processes import eventually
+from tests.support.processes import children, eventually
 
 
 def commit(world, *manifests, name="app"):
     return world.commit({f"{name}/all.yaml": list(manifests)})
-
-
-def polled(agent, times=2):
-    start = agent.metric("polls_total")
-    eventually(lambda: agent.metric("polls_total") >= start + times)
 
 
 def test_the_cluster_follows_commits_and_an_idle_poll_asks_it_nothing(world):
@@ -24,9 +20,9 @@ def test_the_cluster_follows_commits_and_an_idle_poll_asks_it_nothing(world):
         revision = commit(world, o.config_map("a", "2"))
         world.reaches("Ready", revision=revision)
         assert world.value("a") == "2" and not world.exists("Deployment/web")
-        polled(agent)
+        agent.polled()
         with world.requests() as seen:
-            polled(agent, 3)
+            agent.polled(3)
         assert [r for r in seen if r.resource != "leases" and r.verb != "watch"] == []
 
         unrelated = world.commit({"README.md": "Unrelated."})
@@ -65,7 +61,7 @@ def test_a_permanent_failure_stalls_until_something_changes_and_a_temporary_one_
     world.save("waits")
     with running(world) as agent:
         world.reaches("Error")
-        polled(agent, 4)
+        agent.polled(4)
         assert world.conditions()["Stalled"]["status"] == "True"
         assert agent.metric("syncs_total", name="app") == 1
         assert 2 <= agent.metric("syncs_total", name="waits") <= 5
@@ -147,16 +143,17 @@ def test_suspend_stops_syncs_and_repairs_and_a_pause_ends_by_itself(world):
         assert datetime.now(UTC).isoformat() >= until
 
 
-def test_a_failed_hook_is_not_run_again_until_someone_asks(world):
-    hook = o.job("migrate", "example.com/job:broken", annotations={"helm.sh/hook": "pre-install"})
-    commit(world, o.config_map("a"), hook)
-    world.save(interval="1s")
-    with running(world):
-        world.reaches("Error")
-    uid = world.uid("Job/migrate")
+def test_a_stop_during_a_poll_leaves_the_status_and_an_open_request_as_they_are(world):
+    commit(world, o.config_map("a"))
+    world.save()
+    refs = world.repo.folder / ".git/packed-refs"
     with running(world) as agent:
-        world.reaches("Error", revision=world.commit({"README.md": "Unrelated."}))
-        polled(agent)
-        assert world.uid("Job/migrate") == uid
-        world.settle()
-        assert world.uid("Job/migrate") != uid
+        world.reaches("Ready")
+        before = world.status()
+        os.mkfifo(refs)  # Git hangs on opening it.
+        request = world.request_sync()
+        eventually(lambda: "git" in children(agent.process.pid).values())
+    refs.unlink()
+    assert world.status() == before and not [line for line in agent.log if line["level"] == "error"]
+    with running(world):
+        eventually(lambda: world.status().get("lastHandledSyncRequest") == request)

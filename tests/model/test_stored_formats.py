@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gitops_agent.model.changes import Action
 from gitops_agent.model.objects import Ref
-from gitops_agent.model.record import Entry, Hold, Record, Release
+from gitops_agent.model.record import Entry, FailedHook, Hold, Record, Release
 from gitops_agent.model.report import decode_report
 from gitops_agent.model.snapshot import Snapshot
 from gitops_agent.model.source import SourceId
@@ -40,6 +40,12 @@ def test_record_1_with_its_optional_keys():
 def test_record_1_with_overdue_objects():
     record = Record.decode((STORED / "record-1-overdue.json").read_bytes())
     assert record.overdue == {SETTINGS: 1798761600} and Record.decode(record.encode()) == record
+
+
+def test_record_1_with_a_failed_hook():
+    record = Record.decode((STORED / "record-1-failed-hook.json").read_bytes())
+    assert record.failed_hook == FailedHook("0123456789abcdef", 3, "the pre-upgrade hook Job/shop/migrate failed")
+    assert Record.decode(record.encode()) == record
 
 
 def test_snapshot_1():

@@ -35,6 +35,10 @@ class Agent:
         samples = re.findall(rf"^gitops_agent_{name}(\{{.*\}})? (\S+)$", self.get("/metrics"), re.MULTILINE)
         return sum(float(value) for given, value in samples if all(f'{k}="{v}"' in given for k, v in labels.items()))
 
+    def polled(self, times=2):
+        start = self.metric("polls_total")
+        eventually(lambda: self.metric("polls_total") >= start + times)
+
 
 @contextmanager
 def running(world, *flags, until="leading"):
