@@ -83,7 +83,8 @@ def delete_through_agent(
     cluster.delete(ref, uid=uid, dry_run=True)  # Or the options would wait for someone else's delete.
     if orphan:  # An older agent does not know the option, and must still delete nothing.
         cluster.patch(ref, {"metadata": {"uid": uid}, "spec": {"deletionPolicy": "Orphan"}}, manager=CLI_MANAGER)
-    set_finalizer(cluster, annotate(cluster, obj, {DELETE_OPTIONS: options}), present=True)
+    again = {SYNC_REQUESTED: f"delete-{secrets.token_hex(6)}"} if obj["metadata"].get("deletionTimestamp") else {}
+    set_finalizer(cluster, annotate(cluster, obj, {DELETE_OPTIONS: options} | again), present=True)
     cluster.delete(ref, uid=uid)
     say(f"{plan.source}: the running agent is {'orphaning' if orphan else 'deleting'} it", stderr=True)
     before, deadline = (
@@ -97,7 +98,7 @@ def delete_through_agent(
         if (
             ready != before and ready.get("reason") == Reason.DELETING and stuck.get("status") == "True"
         ) or time.monotonic() > deadline:
-            message = f"{ready.get('message')}; the agent keeps trying"
+            message = f"{ready.get('message')}; the deletion stays pending, and `agent delete` tries again"
             return Outcome(plan.source, message=message, error=TemporaryError(Reason.PRUNE_FAILED, message))
         time.sleep(_PAUSE)
     events = cluster.list(GroupKind("", "Event"), ref.namespace, fields=f"involvedObject.uid={uid},reason=Orphaned")

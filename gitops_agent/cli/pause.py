@@ -17,7 +17,7 @@ from gitops_agent.model.durations import format_duration
 from gitops_agent.model.errors import Reason, UsageError
 from gitops_agent.model.markers import FIELD_MANAGER, PAUSED_REASON, PAUSED_UNTIL, REFRESH_REQUESTED, read_markers
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import wanted_with_sync
+from gitops_agent.model.requests import AFTER_PAUSE, wanted_with_sync
 from gitops_agent.model.source import SOURCE, Owner
 from gitops_agent.model.text import one_line
 from gitops_agent.plan.evidence import applied_for
@@ -115,11 +115,11 @@ def _mark(session: Session, live: Obj, until: str | None, reason: str | None) ->
 
 
 def _wake(session: Session, source: Obj) -> None:
-    """For a commit or a deletion that the pause kept back. Not after a failure: a request runs failed hooks again."""
+    """For a commit or a deletion that the pause kept back. Not after a failure, which has its own retries."""
     failed = (
         dig(source, "status", "state") == "Error" and condition(source, "Ready").get("reason") != Reason.ROLLED_BACK
     )
     # An open request may be past this object already. Only one that asks for a refresh must not be replaced.
     if not failed and not wanted_with_sync(source, REFRESH_REQUESTED):
         with suppress(ApiError):
-            request_sync(session.cluster, source, f"pause-{secrets.token_hex(4)}")
+            request_sync(session.cluster, source, f"{AFTER_PAUSE}{secrets.token_hex(4)}")

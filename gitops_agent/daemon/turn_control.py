@@ -15,7 +15,7 @@ from gitops_agent.model.changes import Change
 from gitops_agent.model.errors import AgentError, PermanentError, Reason
 from gitops_agent.model.markers import SYNC_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import open_rollback_request
+from gitops_agent.model.requests import BEHIND, open_rollback_request
 from gitops_agent.model.source import Source, SourceId
 from gitops_agent.plan.health import condition
 from gitops_agent.reconcile.control import Control
@@ -25,6 +25,8 @@ from gitops_agent.system.work_queue import Turn
 
 
 class TurnControl(Control):
+    unattended = True
+
     def __init__(self, place: Workplace, obj: Obj, memory: Memory, turn: Turn) -> None:
         super().__init__(turn)
         self._place, self._memory = place, memory
@@ -88,13 +90,9 @@ class TurnControl(Control):
         return self._polled_since(time.monotonic() - 1, run)
 
     def behind(self, dependency: SourceId, revision: str) -> None:
-        obj = self._place.sources.get(dependency)
-        if (
-            not self._place.enqueue(dependency, Cause.TIMER)
-            and obj
-            and annotations(obj).get(SYNC_REQUESTED) != revision
-        ):
-            request_sync(self._place.settings.targets.home, obj, revision)  # It is another shard's.
+        obj, text = self._place.sources.get(dependency), BEHIND + revision
+        if not self._place.enqueue(dependency, Cause.TIMER) and obj and annotations(obj).get(SYNC_REQUESTED) != text:
+            request_sync(self._place.settings.targets.home, obj, text)  # It is another shard's.
 
     @contextmanager
     def _polled_since(self, moment: float, run: Run) -> Iterator[Run]:

@@ -18,7 +18,7 @@ from gitops_agent.model.changes import Outcome
 from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.markers import REFRESH_REQUESTED
 from gitops_agent.model.objects import Obj, Ref, annotations, dig
-from gitops_agent.model.requests import open_request, open_rollback_request, wanted_with_sync
+from gitops_agent.model.requests import open_request, wanted_with_sync
 from gitops_agent.model.validation import parse_source
 from gitops_agent.reconcile.control import Superseded
 from gitops_agent.reconcile.job import Job
@@ -75,7 +75,7 @@ class _Worker(TurnControl):
 
     def _sync(self, run: Run) -> None:
         started = time.monotonic()
-        self.routine = not (open_request(self._obj) or open_rollback_request(self._obj))
+        self.routine = not open_request(self._obj)
         if Cause.FULL_CHECK in self._causes:
             run.recheck = True
         if wanted_with_sync(self._obj, REFRESH_REQUESTED):
@@ -119,10 +119,11 @@ class _Worker(TurnControl):
             self._causes |= Cause.AGAIN
 
     def _finalize(self, run: Run) -> None:
-        memory, self.routine = self._memory, True
+        memory = self._memory
         self._place.drift.forget(self.source)
         self._place.timers.cancel(self.source)
-        earlier = memory.error if memory.generation == self._obj["metadata"]["generation"] else None
+        news = memory.generation != self._obj["metadata"]["generation"] or open_request(self._obj)
+        earlier = None if news else memory.error
         if outcome := finalize(run, self._obj, self, self._place.settings.namespace, earlier):
             memory.generation, memory.error = self._obj["metadata"]["generation"], outcome.error
             if outcome.message:

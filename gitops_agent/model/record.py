@@ -52,7 +52,7 @@ class FailedHook(NamedTuple):
 
     run: str
     generation: int
-    """Of the spec that it failed under, which a newer one may cure. 0 once someone has asked for another attempt."""
+    """Of the spec that it failed under, which a newer one may cure."""
     message: str
 
 
@@ -82,6 +82,8 @@ class Record:
     overdue: dict[Ref, int] = field(default_factory=dict)
     """Objects that were on record but absent, so a former leader may yet create them; and until when, in Unix time."""
     failed_hook: FailedHook | None = None
+    hook_requests: list[str] = field(default_factory=list)
+    """The requests that the latest attempt at the hooks has answered. Only another one retries a hook."""
 
     def encode(self) -> bytes:
         optional = {
@@ -89,6 +91,7 @@ class Record:
             "rollback": self.rollback and asdict(self.rollback),
             "overdue": [[*ref, until] for ref, until in sorted(self.overdue.items())],
             "failedHook": list(self.failed_hook or ()),
+            "hookRequests": self.hook_requests,
         }
         return orjson.dumps(
             {
@@ -133,6 +136,7 @@ class Record:
                 rollback=checked(Rollback(**stored["rollback"])) if "rollback" in stored else None,
                 overdue={ref: until for ref, (until,) in ref_rows(stored.get("overdue", []), int)},
                 failed_hook=FailedHook(*failed[0]) if failed else None,
+                hook_requests=texts(stored.get("hookRequests", [])),
             )
         except (ValueError, KeyError, TypeError, IndexError):
             return None

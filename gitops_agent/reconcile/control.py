@@ -25,7 +25,9 @@ class Superseded(Exception):
 
 class Control:
     routine = False
-    """Nobody is waiting for this sync: it can do without its dependencies if nothing is new, and retries no hook."""
+    """Nobody is waiting for this sync: it can go on without its dependencies if nothing is new."""
+    unattended = False
+    """It may have started by itself, so a failed hook waits for a request or a new spec."""
 
     def __init__(self, turn: Turn | None = None) -> None:
         self._turn = turn

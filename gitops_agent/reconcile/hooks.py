@@ -75,7 +75,8 @@ class Hooks:
         if record.release is not self._release:
             record.release = self._release
             self._failures.forget()
-        self._failures.note_request()
+        if self.pending:
+            self._failures.attempting()
 
     def before_wave(self, wave: int) -> None:
         self._run(self._pre, self._due.pop(self._pre, []))
@@ -112,7 +113,9 @@ class Hooks:
         hooks = [] if event in self._release.done else self._hooks(event)
         if self._job.run.preview:
             self._job.hooks += [f"{event} hook {hook.item.ref}" for hook in hooks]
-        else:
+        elif hooks:
+            self._failures.attempting()
+            self._job.ledger.save()
             self._run(event, hooks)
 
     def _hooks(self, event: Event) -> list[Hook]:

@@ -41,11 +41,11 @@ class Status:
         self._obj = obj
         self._generation: int = obj["metadata"].get("generation", 0)
         self._current: Obj = obj.get("status") or {}
-        self._last_seen = obj
+        self._last_seen = self._before_work = obj
 
     @property
     def untouched(self) -> bool:
-        return self._last_seen is self._obj
+        return self._last_seen is self._before_work
 
     @contextlib.contextmanager
     def fetching(self) -> Iterator[None]:
@@ -54,6 +54,7 @@ class Status:
         def show() -> None:
             with contextlib.suppress(AgentError):
                 self._write(conditions.processing(self._current, self._generation, "", datetime.now(UTC)))
+                self._before_work = self._last_seen
 
         if self._current.get("observedGeneration") == self._generation:
             yield

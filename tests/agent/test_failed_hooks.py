@@ -7,6 +7,7 @@ from tests.support.agent import running
 from tests.support.processes import eventually
 
 JOB = "Job/migrate"
+STILL_OPEN = '{"status": {"lastHandledSyncRequest": null}}'  # As after a crash.
 
 
 def commit_hook(world, event="pre-install", policy="before-hook-creation", *, fails=True):
@@ -63,11 +64,55 @@ def test_an_outage_of_the_remote_does_not_run_it_again_but_a_changed_spec_does(w
         assert starts(seen) == 1
 
 
-def test_one_that_fails_while_no_agent_watches_is_reported_and_not_replaced(world):
+def test_a_request_during_an_outage_gets_its_one_attempt_afterwards(world):
+    commit_hook(world)
+    world.save(interval="1s")
+    with running(world) as agent, world.requests() as seen:
+        fails_with(world, "HookFailed")
+        away = world.repo.folder.rename(world.folder / "away")
+        world.settle()
+        away.rename(world.repo.folder)
+        fails_with(world, "HookFailed")
+        agent.polled()
+    assert starts(seen) == 2
+
+
+def test_a_rollback_that_cannot_be_done_does_not_run_it_again(world):
+    world.commit({"app/all.yaml": [o.config_map("a")]})
+    world.save(interval="1s")
+    with running(world):
+        world.reaches("Ready")
+        commit_hook(world, "pre-upgrade")
+        fails_with(world, "HookFailed")
+        uid = world.uid(JOB)
+        world.kubectl("annotate", "source", "app", "gitops-agent.dev/rollback-requested=nowhere")
+        eventually(lambda: world.status().get("lastHandledRollbackRequest"))
+    with running(world):
+        fails_with(world, "HookFailed")
+    assert world.uid(JOB) == uid
+
+
+def test_a_parent_in_another_shard_does_not_run_it_again(world):
+    commit_hook(world)
+    child = world.child("app", interval="1h")
+    child["metadata"]["labels"] = {"team": world.ns}
+    world.commit({"root/all.yaml": [child]})
+    with running(world, "--selector", f"team={world.ns}"), running(world):
+        world.save("root", wait=True, interval="1s")
+        eventually(lambda: world.exists("Source/app"))
+        fails_with(world, "HookFailed")
+        uid, revision = world.uid(JOB), world.commit({"README.md": "Unrelated."})
+        eventually(lambda: world.status().get("lastHandledSyncRequest", "").endswith(revision))
+        assert world.uid(JOB) == uid
+
+
+def test_one_that_fails_while_no_agent_watches_is_not_replaced_for_the_request_that_started_it(world):
     commit_hook(world, fails=False)
     world.save()
+    world.request_sync()
     with running(world):
         eventually(lambda: world.list("Pod"))
+    world.kubectl("patch", "source", "app", "--subresource=status", "--type=merge", "--patch", STILL_OPEN)
     uid, (pod,) = world.uid(JOB), world.list("Pod")
     world.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
     world.kubectl("wait", "--for=condition=Failed", JOB, "--timeout=60s")
@@ -98,7 +143,7 @@ def test_an_attempt_that_was_asked_for_outlasts_a_sync_that_stops_short_of_the_h
         assert world.uid(JOB) != uid
 
 
-def test_a_restart_does_not_run_a_failed_delete_hook_again(world):
+def test_a_restart_does_not_run_a_failed_delete_hook_again_but_deleting_again_does(world):
     commit_hook(world, "pre-delete")
     world.save(timeout="5m")
     with running(world):
@@ -109,5 +154,7 @@ def test_a_restart_does_not_run_a_failed_delete_hook_again(world):
     with running(world) as agent:
         eventually(lambda: agent.logged("BackoffLimitExceeded"))
         assert world.uid(JOB) == uid and world.exists("ConfigMap/a")
+        assert "BackoffLimitExceeded" in world.agent("delete", f"{world.ns}/app", "--yes", code=1).text
+        assert world.uid(JOB) != uid
         world.agent("delete", f"{world.ns}/app", "--no-hooks", "--yes")
     assert not world.exists("ConfigMap/a")

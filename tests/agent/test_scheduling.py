@@ -157,3 +157,14 @@ def test_a_stop_during_a_poll_leaves_the_status_and_an_open_request_as_they_are(
     assert world.status() == before and not [line for line in agent.log if line["level"] == "error"]
     with running(world):
         eventually(lambda: world.status().get("lastHandledSyncRequest") == request)
+
+
+def test_a_stop_while_a_new_spec_is_fetched_is_no_error(world):
+    commit(world, o.config_map("a"))
+    world.save()
+    with running(world):
+        world.reaches("Ready")
+        os.mkfifo(world.repo.folder / ".git/packed-refs")
+        world.save(interval="2h")
+        world.reaches("Processing")
+    assert world.status()["state"] == "Processing"

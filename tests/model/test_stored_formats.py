@@ -45,7 +45,7 @@ def test_record_1_with_overdue_objects():
 def test_record_1_with_a_failed_hook():
     record = Record.decode((STORED / "record-1-failed-hook.json").read_bytes())
     assert record.failed_hook == FailedHook("0123456789abcdef", 3, "the pre-upgrade hook Job/shop/migrate failed")
-    assert Record.decode(record.encode()) == record
+    assert record.hook_requests == ["once-1"] and Record.decode(record.encode()) == record
 
 
 def test_snapshot_1():
