@@ -45,6 +45,8 @@ def roll_back(session: Session, name: str, revision: str | None, output: Output)
 
 def _previous(obj: Obj, ledger: Ledger) -> Obj:
     """A chart that was only rendered again, for other cluster APIs, is still the same release."""
+    if entry := history.unreached(obj.get("status") or {}, ledger.record.rollback):
+        return entry
     entries, live = dig(obj, "status", "history", default=[]), ledger.trusted_snapshot()
     stored = {
         digest: ledger.snapshot(digest) for digest in {each["snapshot"] for each in history.good_entries(entries)}

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from gitops_agent.model.changes import WRITES, Outcome, tally
 from gitops_agent.model.errors import Reason
 from gitops_agent.model.objects import Obj
+from gitops_agent.model.rollback import Rollback
 
 _RECENT = 10
 _RENDERS = 5
@@ -49,6 +50,14 @@ def is_restorable(entry: Obj, history: Sequence[Obj], stored: Collection[str]) -
 
 def is_vouched(history: Sequence[Obj], snapshot: str, revision: str) -> bool:
     return any((entry["snapshot"], entry["revision"]) == (snapshot, revision) for entry in good_entries(history))
+
+
+def unreached(status: Obj, rollback: Rollback | None) -> Obj | None:
+    """The goal of a rollback that failed or was cut short. The newest good entry is then the one to get away from."""
+    if rollback is None or status.get("rollback") == rollback.as_status():
+        return None
+    goal, good = (rollback.snapshot, rollback.revision), good_entries(status.get("history") or [])
+    return next((entry for entry in good if (entry["snapshot"], entry["revision"]) == goal), None)
 
 
 def previous(history: Sequence[Obj], current_snapshot: str, alike: Collection[str] = ()) -> Obj | None:

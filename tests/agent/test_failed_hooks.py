@@ -92,6 +92,21 @@ def test_a_rollback_that_cannot_be_done_does_not_run_it_again(world):
     assert world.uid(JOB) == uid
 
 
+def test_a_restart_does_not_run_a_failed_rollback_hook_again_but_rolling_back_again_does(world):
+    commit_hook(world, "pre-rollback")
+    world.save(interval="1s")
+    with running(world):
+        world.reaches("Ready")
+        world.reaches("Ready", revision=world.commit({"app/all.yaml": [o.config_map("a", "newer")]}))
+        assert "BackoffLimitExceeded" in world.agent("rollback", f"{world.ns}/app", code=1).text
+    uid = world.uid(JOB)
+    with running(world) as agent:
+        agent.polled()
+        assert world.uid(JOB) == uid
+        assert "BackoffLimitExceeded" in world.agent("rollback", f"{world.ns}/app", code=1).text
+        assert world.uid(JOB) != uid and world.value("a") == "newer"
+
+
 def test_a_parent_in_another_shard_does_not_run_it_again(world):
     commit_hook(world)
     child = world.child("app", interval="1h")

@@ -4,7 +4,7 @@ import pytest
 
 from gitops_agent.model.errors import PermanentError, Reason, TemporaryError
 from gitops_agent.model.rollback import Rollback
-from gitops_agent.plan.history import is_restorable
+from gitops_agent.plan.history import is_restorable, unreached
 from gitops_agent.plan.rollback import leaves_a_bad_render, still_holds
 
 AUTOMATIC = Rollback("snapshot", "good", "bad", ["bad inputs"], "settings", "time")
@@ -42,3 +42,18 @@ def test_a_revision_is_restorable_if_it_once_synced_whole_and_is_still_stored():
     rows = [("c", "Failed"), ("b", "Failed"), ("b", "Succeeded"), ("a", "Succeeded")]
     history = [{"revision": name, "snapshot": name, "outcome": outcome} for name, outcome in rows]
     assert [is_restorable(entry, history, ["b", "c"]) for entry in history] == [False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("rollback", "told", "expected"),
+    [
+        (None, None, False),
+        (AUTOMATIC, None, True),
+        (AUTOMATIC, replace(AUTOMATIC, time="earlier").as_status(), True),
+        (AUTOMATIC, AUTOMATIC.as_status(), False),
+        (replace(AUTOMATIC, snapshot="forged"), None, False),
+    ],
+)
+def test_a_goal_is_unreached_until_the_status_tells_of_that_very_rollback(rollback, told, expected):
+    goal = {"revision": "good", "snapshot": "snapshot", "outcome": "Succeeded"}
+    assert unreached({"history": [goal], "rollback": told}, rollback) == (goal if expected else None)

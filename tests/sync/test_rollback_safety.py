@@ -5,8 +5,8 @@ from tests.support import objects as o
 BROKEN = "example.com/job:broken"
 
 
-def roll_back(world):
-    return world.agent("rollback", "-n", world.ns, "app", "-o", "json")
+def roll_back(world, code=0):
+    return world.agent("rollback", "-n", world.ns, "app", "-o", "json", code=code)
 
 
 def test_an_object_on_its_way_to_a_source_that_rolls_back_is_not_deleted(world):
@@ -77,6 +77,20 @@ def test_a_failed_job_does_not_block_the_way_back_and_a_second_rollback_comes_to
     with world.writes() as written:
         world.sync()
     assert (world.value("a"), written) == ("0", [])
+
+
+def test_after_a_rollback_that_failed_the_next_has_the_same_goal_and_never_goes_forth(world):
+    world.create(o.config_map("gate"))
+    for value in "123":
+        world.deploy(o.config_map("a", value), waitFor=[{"kind": "ConfigMap", "name": "gate"}], timeout="2s")
+    for goal in "21":
+        world.kubectl("delete", "configmap", "gate")
+        roll_back(world, code=1)
+        world.create(o.config_map("gate"))
+        roll_back(world)
+        assert world.value("a") == goal
+        world.sync()
+        assert (world.value("a"), world.status()["rollback"]["from"]) == (goal, world.revision)
 
 
 def test_a_revision_that_never_got_to_be_applied_is_not_tried_either(world):
