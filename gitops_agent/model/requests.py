@@ -9,7 +9,7 @@ BEHIND, AFTER_PAUSE = "behind-", "pause-"
 
 def open_request(obj: Obj) -> str:
     """The text of a sync request that has not been handled."""
-    request = annotations(obj).get(SYNC_REQUESTED, "")[:256]
+    request = _sync_request(obj)
     return request if request != dig(obj, "status", "lastHandledSyncRequest") else ""
 
 
@@ -21,14 +21,13 @@ def wanted_with_sync(obj: Obj, annotation: str) -> str:
 
 def open_rollback_request(obj: Obj | None) -> str:
     """Without a history it cannot be this Source's: it came back with a backup, or with a copy."""
-    request = annotations(obj).get(ROLLBACK_REQUESTED, "")[:512] if dig(obj, "status", "history") and obj else ""
+    request = _rollback_request(obj) if dig(obj, "status", "history") and obj else ""
     return request if request != dig(obj, "status", "lastHandledRollbackRequest") else ""
 
 
 def deliberate_requests(obj: Obj, *, rollback: bool) -> list[str]:
     """The latest sync request, and for a rollback the latest of those too, whether handled or not."""
-    given = annotations(obj)
-    texts = (given.get(SYNC_REQUESTED, "")[:256], given.get(ROLLBACK_REQUESTED, "")[:512] if rollback else "")
+    texts = (_sync_request(obj), _rollback_request(obj) if rollback else "")
     return [text for text in texts if text and not text.startswith((BEHIND, AFTER_PAUSE))]
 
 
@@ -42,10 +41,18 @@ def suspension_spares_objects(obj: Obj) -> bool:
 
 
 def sync_request_handled(obj: Obj) -> Obj:
-    request = annotations(obj).get(SYNC_REQUESTED)
-    return {"lastHandledSyncRequest": request[:256]} if request else {}
+    request = _sync_request(obj)
+    return {"lastHandledSyncRequest": request} if request else {}
 
 
 def rollback_request_handled(obj: Obj) -> Obj:
-    request = annotations(obj).get(ROLLBACK_REQUESTED)
-    return {"lastHandledRollbackRequest": request[:512]} if request else {}
+    request = _rollback_request(obj)
+    return {"lastHandledRollbackRequest": request} if request else {}
+
+
+def _sync_request(obj: Obj) -> str:
+    return annotations(obj).get(SYNC_REQUESTED, "")[:256]
+
+
+def _rollback_request(obj: Obj) -> str:
+    return annotations(obj).get(ROLLBACK_REQUESTED, "")[:512]
