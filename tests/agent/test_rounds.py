@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial, reduce
 
 import pytest
 
@@ -16,9 +17,9 @@ from gitops_agent.daemon.leader import Leader
 from gitops_agent.daemon.metrics import Metrics
 from gitops_agent.daemon.polls import Polls
 from gitops_agent.daemon.settings import Settings
-from gitops_agent.daemon.turns.questions import Questions
+from gitops_agent.daemon.turns.questions import Questions, is_news
 from gitops_agent.model.confinement import Confinement
-from gitops_agent.model.errors import AgentError
+from gitops_agent.model.errors import AgentError, Reason
 from gitops_agent.model.formats.selectors import Selector
 from gitops_agent.model.limits import Limits
 from gitops_agent.model.objects import Ref
@@ -26,7 +27,10 @@ from gitops_agent.model.roles import role_objects
 from gitops_agent.model.source.resource import SourceId
 from gitops_agent.model.source.validation import parse_source
 from gitops_agent.reconcile.inputs import Machine
+from gitops_agent.reconcile.ownership.asking import ask
+from gitops_agent.reconcile.ownership.rendered_by import version_of
 from gitops_agent.reconcile.report.status import Status
+from gitops_agent.system.threads.errands import Errands
 from tests.support import objects as o
 from tests.support.processes import eventually
 from tests.support.world import TOOLBOX
@@ -115,6 +119,45 @@ def test_a_deferred_teardown_asks_again_if_a_possible_heir_has_news(world, leade
             world.repo.folder.rename(away)
         with polls.since(time.monotonic()) as second:
             assert questions.predate(place.run(second), parse_source(obj)) == asks_again
+
+
+@pytest.mark.parametrize("beside", ["an invalid twin", "a spec too deep to encode", "another sync's question"])
+def test_nothing_hides_a_commit_for_an_heir_from_a_deferred_teardown(world, leader, beside):
+    place, heir, over = leader._place, world.get("Source/app"), threading.Event()
+    obj = world.child("gone", git={"url": world.repo.url, "branch": "deleted"})
+    obj["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    deep = reduce(lambda inner, _: {"a": inner}, range(300), {})
+    spec = {"an invalid twin": {"interval": "soon"}, "a spec too deep to encode": {"helm": {"values": deep}}}
+    twin = {**heir, "metadata": heir["metadata"] | {"name": "twin"}, "spec": heir["spec"] | spec.get(beside, {})}
+    sources = {SourceId.of(each): each for each in ([heir, twin] if beside in spec else [heir])}
+    with closing(Polls(place.settings)) as polls, polls.since(0) as first:
+        questions = Questions(place.run(first), None)
+        assert ask(place.run(first), heir, lambda _: None).result(60).refs
+        world.commit({"app/more.yaml": [o.config_map("moved")]})
+        with polls.since(time.monotonic()) as second, closing(Errands()) as errands:
+            run = replace(place.run(second), sources=sources, errands=errands)
+            if beside not in spec:
+                errands.send(version_of(heir), world.ns, partial(over.wait, 60))
+            try:
+                assert questions.predate(run, parse_source(obj))
+            finally:
+                over.set()
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "news"),
+    [
+        ("main@sha1:1", "main@sha1:1", False),
+        ("main@sha1:1", "main@sha1:2", True),
+        ("main@sha1:1", Reason.FETCH_FAILED, False),
+        ("main@sha1:1", Reason.VERIFICATION_FAILED, True),
+        ("main@sha1:1", Reason.LIMIT_EXCEEDED, True),
+        (Reason.VERIFICATION_FAILED, Reason.VERIFICATION_FAILED, False),
+        (Reason.FETCH_FAILED, "main@sha1:1", True),
+    ],
+)
+def test_a_refused_commit_is_news_and_an_outage_is_not(then, now, news):
+    assert is_news(then, now) == news
 
 
 def test_a_turn_whose_poll_was_taken_by_the_one_before_ends_no_polls(world, leader):

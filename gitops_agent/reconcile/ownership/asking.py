@@ -68,6 +68,11 @@ def answer(scope: Scope, run: Run, obj: Obj, record_of: _RecordOf = lambda _obj:
     return errand.result()
 
 
+def answered(run: Run) -> set[Hashable]:
+    """The versions of Sources that this run has an answer about."""
+    return {errand.subject for errand in _asked(run).copy().values() if errand.done()}
+
+
 def give_way(scope: Scope) -> None:
     scope.check()
     if scope.inputs and scope.control.superseded(scope.inputs):
