@@ -100,7 +100,10 @@ def _followers(run: Run, source: Source, have_answered: Collection[Hashable]) ->
 
 
 def _for_its_revision(source: Source, timeout: str) -> Source:
-    """Without what other hosts may serve, and in the asker's time. Others share the outcome, so that has a floor."""
+    """Without what other hosts may serve, and within the asker's `timeout`.
+
+    That counts as a minute at least, since a fetch that times out fails for everyone in the poll.
+    """
     timeout = min(source.spec.timeout, max(timeout, "1m", key=parse_duration), key=parse_duration)
     git = source.spec.git and source.spec.git.model_copy(update={"submodules": False, "lfs": False})
     return replace(source, spec=source.spec.model_copy(update={"git": git, "include": [], "timeout": timeout}))
